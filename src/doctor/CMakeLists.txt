@@ -1,0 +1,23 @@
+# Everything above the driver interface is plain C++, so that tests can run it on described machines.
+usher_add_library(usher_doctor_core
+  SOURCES
+    analysis.cpp
+    causes.cpp
+    cliques.cpp
+    command.cpp
+    names.cpp
+    pci.cpp
+    probe.cpp
+    report_json.cpp
+    report_table.cpp
+  LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+if(USHER_WITH_CUDA)
+  set(driver_sources cuda_driver.cu cuda_inventory.cu)
+else()
+  set(driver_sources absent_driver.cpp)
+endif()
+
+usher_add_program(usher-doctor
+  SOURCES main.cpp usher_check.cu ${driver_sources}
+  LIBRARIES usher_doctor_core)
