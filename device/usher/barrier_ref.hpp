@@ -1,0 +1,66 @@
+// The kernel's view of a barrier.
+#pragma once
+
+#include <usher/detail/arrival.hpp>
+#include <usher/team.hpp>
+
+namespace usher {
+
+/// How a barrier combines the values that its parties bring.
+enum class reduction : detail::u8 { sum, min, max };
+
+/// One participant's handle on a `barrier`. What a party wrote to buffers before it arrived is
+/// visible to every party afterwards.
+class barrier_ref {
+ public:
+  /// Refers to nothing, until a ref is assigned to it.
+  barrier_ref() = default;
+
+  /// The calling thread arrives as one party, and waits for the others.
+  USHER_INLINE void arrive_and_wait() const {
+    detail::require_own_kind(at_.to);
+    detail::require(at_.to, detail::arrive(at_.to, 0, 0));
+  }
+
+  /// Every thread of the team calls this, and together they are one party. The team's blocks must
+  /// all be resident, and a participant brings one team at a time to a barrier.
+  USHER_INLINE void arrive_and_wait(const team& all) const {
+    detail::arrive_as_team<detail::u64>(at_, all.block_, all.blocks_, patience_, detail::op::load,
+                                        0);
+  }
+
+  /// Arrives with a value, and returns the reduction of every party's. The result does not depend
+  /// on the order of arrival. All parties pass the same type and `how`.
+  template <class T>
+  USHER_INLINE T arrive_and_reduce(T value, reduction how) const {
+    detail::require_own_kind(at_.to);
+    const detail::u32 kind = detail::reduction_kind(code_for<T>(how), detail::scalar_of<T>);
+    return detail::from_bits<T>(
+        detail::require(at_.to, detail::arrive(at_.to, kind, detail::to_bits(value))));
+  }
+
+  /// The same for a team: each thread brings a value. The order of folding is fixed by the shape
+  /// of the launch.
+  template <class T>
+  USHER_INLINE T arrive_and_reduce(const team& all, T value, reduction how) const {
+    return detail::from_bits<T>(detail::arrive_as_team<T>(
+        at_, all.block_, all.blocks_, patience_, code_for<T>(how), detail::to_bits(value)));
+  }
+
+ private:
+  friend struct detail::access;
+  barrier_ref(const detail::binding& at, detail::u64 patience) : at_{at}, patience_{patience} {}
+
+  template <class T>
+  USHER_INLINE static detail::op code_for(reduction how) {
+    static_assert(detail::is_scalar<T>,
+                  "a barrier reduces a 32- or 64-bit integer, float or double");
+    if (how == reduction::sum) return detail::op::add;
+    return how == reduction::min ? detail::op::min : detail::op::max;
+  }
+
+  detail::binding at_{};
+  detail::u64 patience_ = 0;
+};
+
+}  // namespace usher

@@ -1,0 +1,129 @@
+// Taking tasks from a queue in a loop of one's own.
+#pragma once
+
+#include <usher/detail/queue_drain.hpp>
+
+namespace usher {
+
+template <class T>
+class work_queue_ref;
+
+/// One thread's seat at a queue, from `join`. While it exists, the thread's participant may keep
+/// tasks in its own memory, so go on calling `try_pop`; the last seat to go hands them back.
+template <class T>
+class [[nodiscard]] consumer {
+ public:
+  /// Reports any task still held as done. If an exception is leaving, it breaks the queue instead.
+  USHER_INLINE ~consumer() {
+    errc cause = errc::ok;
+    if (held_ != 0 && detail::exceptions_in_flight() > exceptions_) {
+      detail::abandon_queue(q_);
+    } else if (held_ != 0) {
+      cause = detail::retire(q_, held_, held_);
+    }
+    if (cause == errc::ok) cause = detail::leave_queue(detail::solo{}, q_, 0);
+    if (cause == errc::ok) return;
+    if (q_.at.to.host == 0) detail::record(q_.at.to, {cause, q_.at.to.handle, 0});
+    detail::abandon_queue(q_);
+  }
+
+  consumer(const consumer&) = delete;
+  consumer& operator=(const consumer&) = delete;
+
+  /// Takes a task without waiting for one: `ok`, `retry`, `empty`, `finished`, `cancelled` or a
+  /// fault. The task counts as work until `done` is called.
+  USHER_INLINE status try_pop(T& task) {
+    const errc news = detail::outlook(q_, detail::on_gpu ? detail::idle_slack : 0).code;
+    if (news != errc::ok) return news;
+    alignas(detail::padded<T>) char held[sizeof(detail::padded<T>)];
+    const errc cause = pop_from_shelves({held}) ? errc::ok : pop_from_host({held});
+    if (cause != errc::ok) {
+      // Not a wait, but the caller will loop, and on a CPU the arbiter may need this core.
+      detail::nap(misses_++, 200);
+      return cause;
+    }
+    memcpy(static_cast<void*>(&task), held, sizeof(T));
+    misses_ = 0;
+    ++held_;
+    return share();
+  }
+
+  /// Reports that one task from `try_pop` has run. Fails with `not_held` if there is none.
+  USHER_INLINE void done() {
+    if (held_ == 0) detail::stop(q_.at.to, errc::not_held);
+    --held_;
+    detail::require(q_.at.to, detail::retire(q_, 1, 1));
+  }
+
+  /// Adds a task on behalf of one that is not yet `done`: `ok`, `full`, `not_held` or a fault.
+  USHER_INLINE status try_push(const T& task) {
+    if (held_ == 0) return errc::not_held;
+    detail::padded<T> copy{task};
+    const errc cause = detail::stash(detail::solo{}, q_, {reinterpret_cast<char*>(&copy)}, 1,
+                                     detail::sender::worker);
+    if (cause != errc::ok) return cause;
+    (void)detail::outlook(q_, detail::busy_slack);
+    return share();
+  }
+
+  /// Adds a task, as `try_push` does, and fails if that would not return `ok`.
+  USHER_INLINE void push(const T& task) { detail::require(q_.at.to, try_push(task).code()); }
+
+  /// Adds a task that only the participant with this `index()` runs, on behalf of one that is not
+  /// yet `done`.
+  USHER_INLINE void push_to(unsigned participant, const T& task) {
+    if (held_ == 0) detail::stop(q_.at.to, errc::not_held);
+    detail::require_index(q_.at.to, participant, detail::max_participants);
+    detail::require(q_.at.to,
+                    detail::send_each(detail::lanes::active(), q_, task,
+                                      {0, participant, detail::sender::worker, false, 0}));
+  }
+
+ private:
+  friend class work_queue_ref<T>;
+
+  USHER_INLINE explicit consumer(const detail::queue_port& queue) : q_{queue} {
+    detail::require(q_.at.to, detail::prepare(q_.at));
+    detail::require(q_.at.to, detail::enter_queue(q_));
+  }
+
+  USHER_INLINE bool pop_from_shelves(detail::task_ring to) {
+    for (detail::u32 attempt = 0; attempt < 4; ++attempt) {
+      // Successive misses walk over every shelf.
+      const detail::u32 step = attempt == 0 ? 0 : misses_ * 3 + attempt;
+      const detail::shelf_visit visit =
+          detail::look_at(detail::solo{}, q_, (q_.home_shelf() + step) % q_.shelves);
+      if (visit.seen.offers(q_.round) && detail::unshelve(detail::solo{}, q_, visit, to, 1)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  USHER_INLINE errc pop_from_host(detail::task_ring to) {
+    const detail::reply answer = detail::take_chunk(q_, 32, 1);
+    if (answer.code != errc::ok) return answer.code;
+    const detail::delivery got = detail::unpack_delivery(answer.value);
+    const detail::task_ring chunk = detail::chunk_at(q_, got.chunk);
+    detail::copy_tasks(detail::solo{}, to, chunk, 1, q_.stride);
+    // What finds no room on a shelf stays in the chunk, which goes back into the pool.
+    const bool kept = got.count == 1 ||
+                      detail::shelve_anywhere(detail::solo{}, q_, chunk.after(1), got.count - 1);
+    return detail::hand_over(detail::solo{}, q_.at.to,
+                             kept ? detail::queue_post::release : detail::queue_post::give_back,
+                             got.chunk);
+  }
+
+  USHER_INLINE errc share() {
+    if (!detail::claim_demand(q_)) return errc::ok;
+    const errc cause = detail::share_from_shelves(detail::solo{}, q_);
+    return cause == errc::retry ? errc::ok : cause;
+  }
+
+  detail::queue_port q_;
+  detail::u32 held_ = 0;
+  detail::u32 misses_ = 0;
+  int exceptions_ = detail::exceptions_in_flight();
+};
+
+}  // namespace usher

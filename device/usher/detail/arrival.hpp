@@ -1,0 +1,126 @@
+// Arriving at a barrier, as one thread or as a team.
+#pragma once
+
+#include <usher/detail/arithmetic.hpp>
+#include <usher/detail/park.hpp>
+#include <usher/detail/post.hpp>
+#include <usher/detail/setup.hpp>
+
+namespace usher::detail {
+
+/// What an arrival reduces. All arrivals of a phase agree on it; zero is a plain barrier.
+USHER_INLINE constexpr u32 reduction_kind(op code, scalar type) {
+  return static_cast<u32>(code) << 8 | static_cast<u32>(type);
+}
+
+/// Arrives as one party, and returns the reduced value when all have.
+USHER_OUTLINE reply arrive(port to, u32 kind, u64 value) {
+  if (const errc cause = flush_posts(to); cause != errc::ok) return {cause};
+  fence_system();  // pairs with the other parties' acquire of their answers
+  reply answer = try_park(to, op::arrive, {kind, value}, never);
+  if (answer.code != errc::retry) return answer;
+  // No park slot was free. An arrival cannot be repeated, but asking after its phase can.
+  answer = call(to, op::arrive, {kind, value}, memory_order::acquire);
+  if (answer.code != errc::busy) return answer;
+  return call_and_wait(to, op::await, {0, answer.value}, never);
+}
+
+inline constexpr u32 most_team_blocks = 8192;
+
+struct team_gate {
+  alignas(128) u32 arrived;
+  alignas(128) line outcome;  // the last block: the reduced value, tagged with the phase
+  alignas(128) u64 partial[most_team_blocks];
+};
+
+inline constexpr u32 team_gate_header_bytes = 256;
+
+/// Folds the values of a block's first `count` threads, in an order that depends only on `count`.
+/// The result is in thread 0.
+template <class T>
+USHER_INLINE u64 fold_block(port to, op code, u64 value, u32 count) {
+  if (!on_gpu) return value;
+  USHER_BLOCK_SHARED u64 totals[most_warps_in_block];
+  const auto fold = [code](u64 a, u64 b) { return apply<T>(code, a, b); };
+  require_whole_block(to);
+  value = inclusive_scan(lanes::warp(), value, fold);
+  const u32 rank = block::rank();
+  if (rank < count && (rank + 1 == count || (rank + 1) % warp_width == 0)) {
+    totals[rank / warp_width] = value;
+  }
+  require_whole_block(to);
+  if (rank == 0) {
+    value = totals[0];
+    for (u32 warp = 1; warp * warp_width < count; ++warp) value = fold(value, totals[warp]);
+  }
+  return value;
+}
+
+/// The last block folds the blocks' values in the order of their indices.
+template <class T>
+USHER_INLINE u64 fold_team(port to, op code, const team_gate& gate, u32 blocks) {
+  u64 value = load(&gate.partial[smaller(block::rank(), blocks - 1)]);
+  for (u32 i = block::rank() + block::size(); i < blocks; i += block::size()) {
+    value = apply<T>(code, value, load(&gate.partial[i]));
+  }
+  return fold_block<T>(to, code, value, smaller(blocks, block::size()));
+}
+
+/// Waits for the team's last block to bring the outcome of the phase after `phase`.
+USHER_INLINE reply await_team(port to, const team_gate& gate, u32 phase, u32 blocks, u64 patience) {
+  const u64 deadline = now() + patience;
+  for (waiter wait;;) {
+    const line seen = load_acquire(&gate.outcome);  // pairs with the fence in arrive_as_team
+    if (has_tag(seen, phase + 1)) return {errc::ok, 0, decode(seen).value};
+    if (const errc cause = wait.pause(to, 100); cause != errc::ok) return {cause};
+    // Blocks that cannot start until these end look just like slow ones, but for the time.
+    if (on_gpu && wait.rounds() % 1024 == 0 && now() > deadline) {
+      const u32 arrived = load(&gate.arrived);
+      if (arrived != 0 && arrived != blocks && has_tag(load(&gate.outcome), phase)) {
+        return {errc::not_resident};
+      }
+    }
+  }
+}
+
+/// Every thread of a launch calls this; together they are one party. `op::load` reduces nothing.
+template <class T>
+USHER_INLINE u64 arrive_as_team(const binding& at, u32 block_index, u32 blocks, u64 patience,
+                                op code, u64 value) {
+  const port to = at.to;
+  require_own_kind(to);
+  if (blocks > most_team_blocks || u64{blocks} * block::size() > to.self->resident_threads) {
+    stop(to, errc::not_resident);
+  }
+  auto& gate = *reinterpret_cast<team_gate*>(at.state);
+  const bool reduces = code != op::load;
+  const bool first = block::rank() == 0;
+  if (reduces) value = fold_block<T>(to, code, value, block::size());
+  require_whole_block(to);
+
+  u32 phase = 0;
+  bool last = false;
+  if (first) {
+    require(to, prepare(at));
+    phase = static_cast<u32>(load(&gate.outcome.first) >> 62);
+    if (reduces) store(&gate.partial[block_index], value);
+    fence_local();  // pairs with the last block's fence, just below
+    last = fetch_add(&gate.arrived, 1U) + 1 == blocks;
+    if (last) fence_local();
+  }
+  if (reduces && block::sync_count(last) != 0) value = fold_team<T>(to, code, gate, blocks);
+
+  USHER_BLOCK_SHARED u64 outcome;
+  if (last) {
+    store(&gate.arrived, 0U);
+    outcome = require(to, arrive(to, reduces ? reduction_kind(code, scalar_of<T>) : 0, value));
+    fence_local();
+    store(&gate.outcome, encode(phase + 1, {0, outcome}));
+  } else if (first) {
+    outcome = require(to, await_team(to, gate, phase, blocks, patience));
+  }
+  require_whole_block(to);
+  return outcome;
+}
+
+}  // namespace usher::detail

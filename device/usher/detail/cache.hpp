@@ -1,0 +1,40 @@
+// The local copies behind `load_cached`.
+#pragma once
+
+#include <usher/detail/health.hpp>
+
+namespace usher::detail {
+
+/// Three words hold the value's halves and the index, each under the version of the refresh that
+/// wrote it. Equal versions mean one refresh, so a reader needs no fence.
+struct alignas(32) cache_entry {
+  line halves;
+  line rest;  // the index; and the time at which the entry is due for a refresh
+};
+
+inline constexpr u64 cache_lifetime = 50'000;
+inline constexpr u32 array_cache_entries = 256;
+
+/// Returns the local copy. One caller at a time renews a copy that is due, by calling `fetch`.
+template <class Fetch>
+USHER_INLINE u64 read_cached(cache_entry& entry, u32 index, Fetch fetch) {
+  const line halves = load(&entry.halves);
+  const line rest = load(&entry.rest);
+  const u64 version = rest.first >> 32;
+  const bool hit = version != 0 && halves.first >> 32 == version &&
+                   halves.second >> 32 == version && static_cast<u32>(rest.first) == index;
+  const u64 time = now();
+  const bool renews =
+      time >= rest.second && compare_swap(&entry.rest.second, rest.second, time + cache_lifetime);
+  if (hit && !renews) return halves.second << 32 | static_cast<u32>(halves.first);
+
+  const u64 value = fetch();
+  if (renews) {
+    const u64 stamp = (time >> 12 | u64{1} << 31) << 32;  // renewals are a lifetime apart
+    store(&entry.halves, line{stamp | static_cast<u32>(value), stamp | value >> 32});
+    store(&entry.rest.first, stamp | index);
+  }
+  return value;
+}
+
+}  // namespace usher::detail

@@ -1,0 +1,103 @@
+// A trip to the arbiter through a call slot, for one lane or a warp.
+#pragma once
+
+#include <usher/detail/health.hpp>
+#include <usher/memory_order.hpp>
+
+namespace usher::detail {
+
+inline constexpr u32 turn_shift = 40;
+
+USHER_INLINE constexpr slot_tags tags_of(u64 turn) {
+  return {static_cast<u32>(turn), static_cast<u32>(turn >> 32) & tag_mask,
+          static_cast<u32>(turn >> 34) & 1};
+}
+
+USHER_INLINE constexpr u64 make_turn(u64 number, slot_tags tags) {
+  return number << turn_shift | u64{tags.answer} << 34 | u64{tags.head} << 32 | tags.cells;
+}
+
+/// No real turn has the bits between the tags and the ticket set.
+inline constexpr u64 no_turn = never;
+
+/// Queues for a slot, in the participant's own memory.
+USHER_INLINE u64 take_turn(port to, slot_turn& turn) {
+  const u32 mine = fetch_add(&turn.next, 1U);
+  for (waiter wait;;) {
+    const u64 serving = load(&turn.serving);
+    const u32 ahead = (mine - static_cast<u32>(serving >> turn_shift)) & 0xff'ffff;
+    if (ahead == 0) return serving;
+    if (wait.pause(to, nap_behind(ahead, 1500)) != errc::ok) return no_turn;
+  }
+}
+
+/// Writes a group's request, and returns the line on which this lane's answer arrives.
+template <class Lanes>
+USHER_INLINE const line* write_request(Lanes group, call_slot& slot, slot_tags tags, heading head,
+                                       operands mine, u32 cell) {
+  if (head.cells != 0) {
+    wire_store(&slot.cells[cell], encode(tags.cell(cell), {mine.index, mine.value}));
+    if (head.code == op::compare_exchange) {
+      wire_store(&slot.cells[cell + 1], encode(tags.cell(cell + 1), {0, mine.second}));
+    }
+  }
+  if (leads(group)) wire_store(&slot.head, encode(tags.head, {pack(head), mine.value}));
+  return head.cells == 0 ? &slot.answer : &slot.answers[cell];
+}
+
+/// One trip. The group shares `to`, `code` and `order`, and each lane has its own operands and
+/// reply. A compare-exchange takes at most 16 lanes. `spread` picks the slot.
+template <class Lanes>
+USHER_INLINE reply call_together(Lanes group, port to, op code, operands mine, memory_order order,
+                                 u32 spread) {
+  const u32 width = code == op::compare_exchange ? 2 : 1;
+  const bool bare = size_of(group) == 1 && width == 1 && mine.index == 0;
+  const heading head{to.handle, code, bare ? 0 : size_of(group) * width};
+  const u32 cell = rank_in(group) * width;
+  const u32 which = from_leader(group, spread) % call_slots;
+
+  if (releases(order)) fence_system();  // pairs with the arbiter's load of this lane's request
+  u64 turn = 0;
+  if (leads(group)) turn = take_turn(to, to.self->turns[which]);
+  turn = from_leader(group, turn);
+  if (turn == no_turn) return {check_health(to)};
+
+  const slot_tags tags = tags_of(turn).after(head.cells);
+  const line* answer = write_request(group, to.wire->calls[which], tags, head, mine, cell);
+  const u32 tag = bare ? tags.answer : tags.cell(cell);
+  line seen{};
+  for (waiter wait;;) {
+    // The acquire pairs with the arbiter's store of the answer.
+    seen = acquires(order) ? wire_load_acquire(answer) : wire_load(answer);
+    if (all_of(group, has_tag(seen, tag))) break;
+    if (const errc cause = wait.pause(group, to, 0); cause != errc::ok) return {cause};
+  }
+  // Relaxed: this store depends on the answers having arrived, the next holder's accesses depend
+  // on seeing it, and a GPU performs no access ahead of the branch that guards it.
+  if (leads(group))
+    store(&to.self->turns[which].serving, make_turn((turn >> turn_shift) + 1, tags));
+  return unpack_reply(decode(seen));
+}
+
+/// A trip for the calling thread alone.
+USHER_OUTLINE reply call(port to, op code, operands mine, memory_order order) {
+  return call_together(solo{}, to, code, mine, order, warp_identity());
+}
+
+/// Splits lanes by the participant and object that they address.
+template <class Lanes>
+USHER_INLINE Lanes sharing_object(Lanes present, port to) {
+  return present.match(reinterpret_cast<u64>(to.self)).match(to.handle);
+}
+
+/// A trip that the lanes in `present` share wherever they ask the same thing of the same object.
+template <class Lanes>
+USHER_OUTLINE reply call_scattered(Lanes present, port to, op code, operands mine,
+                                   memory_order order) {
+  const u32 half = code == op::compare_exchange ? present.lane() / 16 : 0;
+  const u64 kind = static_cast<u32>(code) | static_cast<u32>(order) << 8 | half << 16;
+  return call_together(sharing_object(present, to).match(kind), to, code, mine, order,
+                       warp_identity());
+}
+
+}  // namespace usher::detail

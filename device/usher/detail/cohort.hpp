@@ -1,0 +1,109 @@
+// The cohort lock.
+//
+// Invariants
+//  1. The arbiter grants the lock to one request at a time, first come, first served.
+//  2. A participant's waiters take tickets in its own memory. Only the one whose ticket is served
+//     asks the arbiter.
+//  3. A holder with a local successor passes the grant along with the turn, at device scope, at
+//     most `most_hand_offs` times in a row. The last holder fences at system scope and releases.
+//  4. `try_lock` and the timed form ask the arbiter directly, since a ticket cannot be given back.
+#pragma once
+
+#include <usher/detail/park.hpp>
+#include <usher/detail/setup.hpp>
+
+namespace usher::detail {
+
+inline constexpr u32 most_hand_offs = 64;
+
+struct alignas(16) cohort {
+  u32 next;     // the ticket is in the top 24 bits
+  u32 serving;  // the same, above the number of hand-offs: not zero if the grant comes along
+  u64 holder;   // the holding thread's identity, doubled; odd if it holds no ticket
+};
+
+inline constexpr u32 ticket_step = 256;
+/// Tickets count from just below their wrap point, so every run crosses it early.
+inline constexpr u64 cohort_pattern = 0xffff'f000'ffff'f000;
+
+/// Queues in local memory. The reply's value is the number of hand-offs that came with the turn.
+USHER_INLINE reply take_ticket(port to, cohort& local) {
+  const u32 mine = fetch_add(&local.next, ticket_step);
+  u32 ahead = (mine - (load(&local.serving) & ~(ticket_step - 1))) / ticket_step;
+  for (waiter wait;;) {
+    // The acquire, which pairs with pass_ticket, empties the multiprocessor's cache, so only the
+    // next in line polls with it.
+    const bool near = ahead <= 1;
+    const u32 serving = near ? load_acquire(&local.serving) : load(&local.serving);
+    ahead = (mine - (serving & ~(ticket_step - 1))) / ticket_step;
+    if (ahead == 0) {
+      if (near) return {errc::ok, 0, serving % ticket_step};
+    } else if (const errc cause = wait.pause(to, nap_behind(ahead, 400)); cause != errc::ok) {
+      return {cause};
+    }
+  }
+}
+
+USHER_INLINE void pass_ticket(cohort& local, u32 serving, u32 hand_offs) {
+  store_release(&local.serving, (serving & ~(ticket_step - 1)) + ticket_step + hand_offs);
+}
+
+USHER_INLINE cohort& cohort_at(const binding& at, u32 index) {
+  return reinterpret_cast<cohort*>(at.state)[index];
+}
+
+/// Asks once, sharing the trip with neighbouring lanes.
+USHER_INLINE reply try_acquire(port to, u32 index) {
+  return call_scattered(lanes::active(), to, op::acquire, {index}, memory_order::acquire);
+}
+
+/// `likely_free` asks a warp at a time before it parks, which suits an array of locks.
+USHER_INLINE reply lock(const binding& at, u32 index, bool likely_free) {
+  if (const errc cause = prepare(at, cohort_pattern); cause != errc::ok) return {cause};
+  cohort& local = cohort_at(at, index);
+  reply answer = take_ticket(at.to, local);
+  if (answer.code != errc::ok) return answer;
+  if (answer.value == 0) {
+    answer = likely_free ? try_acquire(at.to, index) : reply{errc::busy};
+    if (answer.code == errc::busy) answer = call_and_wait(at.to, op::acquire, {index}, never);
+    if (answer.code != errc::ok) {
+      pass_ticket(local, load(&local.serving), 0);
+      return answer;
+    }
+  }
+  store(&local.holder, thread_identity() * 2);
+  return {};
+}
+
+/// Takes the lock without a ticket: at once if `deadline` is zero, and otherwise by then.
+USHER_INLINE errc try_lock(const binding& at, u32 index, u64 deadline) {
+  if (const errc cause = prepare(at, cohort_pattern); cause != errc::ok) return cause;
+  const reply answer = deadline == 0 ? try_acquire(at.to, index)
+                                     : call_and_wait(at.to, op::acquire, {index}, deadline);
+  if (answer.code == errc::ok) store(&cohort_at(at, index).holder, thread_identity() * 2 + 1);
+  return answer.code;
+}
+
+/// Unlocks, or with `op::abandon` leaves the lock marked for its next taker. Returns `not_held` or
+/// `ok`: any other failure has already ended the participant, and unlocking runs in destructors.
+USHER_INLINE errc unlock(const binding& at, u32 index, op how) {
+  if (prepare(at, cohort_pattern) != errc::ok) return errc::not_held;
+  cohort& local = cohort_at(at, index);
+  const u64 holder = load(&local.holder);
+  const u32 next = load(&local.next);
+  const u32 serving = load(&local.serving);
+  if (holder / 2 != thread_identity()) return errc::not_held;
+  store(&local.holder, u64{0});
+  if (holder % 2 == 0) {
+    const u32 hand_offs = serving % ticket_step;
+    const bool successor = next != serving - hand_offs + ticket_step;
+    const bool keeps_grant = how == op::release && successor && hand_offs < most_hand_offs;
+    pass_ticket(local, serving, keeps_grant ? hand_offs + 1 : 0);
+    if (keeps_grant) return errc::ok;
+  }
+  const reply answer = call_scattered(lanes::active(), at.to, how, {index}, memory_order::release);
+  if (answer.code != errc::ok && at.to.host == 0) record(at.to, {answer.code, at.to.handle, 0});
+  return errc::ok;
+}
+
+}  // namespace usher::detail

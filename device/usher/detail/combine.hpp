@@ -1,0 +1,98 @@
+// Operations on one atomic: the lanes of a warp combine first, then their leader joins a funnel.
+#pragma once
+
+#include <usher/detail/cache.hpp>
+#include <usher/detail/funnel.hpp>
+#include <usher/detail/post.hpp>
+#include <usher/detail/setup.hpp>
+
+namespace usher::detail {
+
+// An atomic's local state is an array of funnels: a first one whose room holds the cache entry,
+// one for each operation from `add` to `bit_xor`, then those for small adds, relaxed and ordered.
+inline constexpr u32 first_add_funnel = 7;
+inline constexpr u32 most_funnels = 16;
+
+USHER_INLINE constexpr u32 atomic_state_bytes(u32 funnels) {
+  return (first_add_funnel + 2 * funnels) * static_cast<u32>(sizeof(funnel));
+}
+
+USHER_INLINE funnel& funnel_at(const binding& at, u32 index) {
+  return reinterpret_cast<funnel*>(at.state)[index];
+}
+
+/// One call on behalf of a group of lanes.
+template <class T>
+USHER_INLINE reply update_once(const binding& at, op code, u64 operand, memory_order order) {
+  // Host threads share no batch, since a batch can only fail with its whole participant.
+  if (at.to.host != 0 || code == op::exchange) return call(at.to, code, {0, operand}, order);
+  const bool ordered = order != memory_order::relaxed;
+  const u64 amount = (operand ^ sign_bit<T>)-sign_bit<T>;  // sign-extended
+  const bool small = stl::is_integral_v<T> && amount + amount_bias < 2 * amount_bias;
+  if (code == op::load || (code == op::add && small)) {
+    const u32 which = (processor_identity() / 2 & (at.to.funnels - 1U)) * 2 + (ordered ? 1 : 0);
+    reply answer = funnel_add(at.to, funnel_at(at, first_add_funnel + which), amount, ordered);
+    answer.value &= all_bits<T>;
+    return answer;
+  }
+  const u32 which = 1 + static_cast<u32>(code) - static_cast<u32>(op::add);
+  return funnel_update<T>(at.to, funnel_at(at, which), code, operand, ordered);
+}
+
+/// The leader's call, with its reply given to every lane.
+template <class T, class Lanes>
+USHER_INLINE reply update_by_leader(Lanes group, const binding& at, op code, u64 operand,
+                                    memory_order order) {
+  reply answer;
+  group.sync();  // the leader's fences then cover the lanes' earlier writes
+  if (leads(group)) {
+    answer.code = prepare(at);
+    if (answer.code == errc::ok) answer = update_once<T>(at, code, operand, order);
+  }
+  group.sync();  // and their later reads
+  answer.code = from_leader(group, answer.code);
+  answer.value = from_leader(group, answer.value);
+  if (answer.code != errc::ok) answer.extra = from_leader(group, answer.extra);
+  return answer;
+}
+
+/// Applies each lane's operation and returns the value just before it. Lanes that share an object
+/// take effect together, in lane order.
+template <class T, class Lanes>
+USHER_INLINE reply update(Lanes present, const binding& at, op code, u64 operand,
+                          memory_order order) {
+  // The state's address names the participant and the object, and has its low bits free.
+  const Lanes group = present.match(reinterpret_cast<u64>(at.state) | static_cast<u32>(order) |
+                                    static_cast<u32>(code) << 3);
+  u64 through = 0;  // the operands up to and including this lane's
+  u64 before = 0;
+  if (code == op::load) {
+    return update_by_leader<T>(group, at, code, 0, order);
+  }
+  if (stl::is_integral_v<T> && code == op::add &&
+      all_of(group, operand == from_leader(group, operand))) {
+    before = operand * rank_in(group);
+    through = (before + operand) & all_bits<T>;
+  } else {
+    through = inclusive_scan(group, operand, [code](u64 a, u64 b) { return apply<T>(code, a, b); });
+    before = group.shuffle(through, previous_lane(group));
+  }
+  reply answer = update_by_leader<T>(group, at, code, through, order);
+  if (rank_in(group) != 0) answer.value = apply<T>(code, answer.value, before);
+  return answer;
+}
+
+/// Posts an add to an array. Lanes that add to the same element share one post.
+template <class T, class Lanes>
+USHER_INLINE errc post_add(Lanes present, port to, u32 index, u64 operand) {
+  const Lanes group = sharing_object(present, to);
+  const Lanes element = group.match(index);
+  const u64 sum =
+      inclusive_scan(element, operand, [](u64 a, u64 b) { return apply<T>(op::add, a, b); });
+  const Lanes posting = group.match(leads(element) ? 1 : 0);
+  errc cause = errc::ok;
+  if (leads(element)) cause = post(posting, to, index, sum);
+  return from_leader(element, cause);
+}
+
+}  // namespace usher::detail

@@ -1,0 +1,151 @@
+// A funnel combines the calls of many warps on one atomic into one trip.
+//
+// Invariants
+//  1. A caller joins the open batch with one atomic add on `join`. The first to join carries it.
+//  2. The carrier closes the batch by exchanging `join` before it sends anything. A later caller
+//     lands in the next batch, so each call takes effect between its start and its return.
+//  3. Batches take the two cells in turn. A batch is closed only when every member of the cell's
+//     previous batch has read its result, so a slow member never misses its own.
+//  4. While a carrier waits for its cell, its batch grows: batches are as large as the load is.
+#pragma once
+
+#include <usher/detail/arithmetic.hpp>
+#include <usher/detail/call.hpp>
+
+namespace usher::detail {
+
+struct alignas(32) batch_cell {
+  line result;      // carrier: the old value, and what `readers` will reach
+  u32 readers;      // members that have read a result here, over all batches
+  u32 contributed;  // members that have added to `total`
+  u64 total;
+};
+
+struct alignas(128) funnel {
+  u64 join;        // epoch (3 bits) | members (18) | sum of biased amounts (43), from the top down
+  u32 ordered[2];  // by cell: a member that added to `total` needs the fences
+  batch_cell cells[2];
+};
+
+inline constexpr u32 member_shift = 43;
+inline constexpr u32 epoch_shift = 61;
+/// Amounts smaller than this, of either sign, ride in the join word itself.
+inline constexpr u64 amount_bias = u64{1} << 24;
+
+/// The join word, as a member or the closing carrier found it.
+struct batch {
+  u64 word;
+
+  [[nodiscard]] USHER_INLINE u32 epoch() const { return static_cast<u32>(word >> epoch_shift); }
+  [[nodiscard]] USHER_INLINE u32 members() const {
+    return static_cast<u32>(word >> member_shift) & 0x3'ffff;
+  }
+  [[nodiscard]] USHER_INLINE u64 sum() const {
+    return (word & low_bits(member_shift)) - members() * amount_bias;
+  }
+  [[nodiscard]] USHER_INLINE u32 tag() const { return epoch() / 2 + 1; }
+  [[nodiscard]] USHER_INLINE batch_cell& cell(funnel& f) const { return f.cells[epoch() % 2]; }
+};
+
+USHER_INLINE batch join_batch(funnel& f, u64 amount) {
+  return {fetch_add(&f.join, (u64{1} << member_shift) + amount_bias + amount)};
+}
+
+/// Waits for the cell and closes the batch. The reply has the join word, and the cell's readers.
+USHER_INLINE reply close_batch(port to, funnel& f, batch mine) {
+  batch_cell& cell = mine.cell(f);
+  for (waiter wait;;) {
+    const line previous = load(&cell.result);
+    const u32 readers = load(&cell.readers);
+    if (has_tag(previous, mine.tag() - 1) && decode(previous).meta == readers) {
+      return {errc::ok, readers, exchange(&f.join, u64{mine.epoch() + 1} << epoch_shift)};
+    }
+    if (const errc cause = wait.pause(to, 0); cause != errc::ok) return {cause};
+  }
+}
+
+/// Takes a closed batch to the arbiter and publishes the old value.
+USHER_INLINE reply send_batch(port to, funnel& f, reply closed, op code, u64 operand,
+                              bool ordered) {
+  const batch full{closed.value};
+  const u32 spread = static_cast<u32>(reinterpret_cast<u64>(&f) / sizeof(funnel)) * 2;
+  const reply answer = call_together(solo{}, to, code, {0, operand},
+                                     ordered ? memory_order::acq_rel : memory_order::relaxed,
+                                     spread + full.epoch() % 2);
+  // The members learn of a failure from the participant's failure word.
+  if (answer.code != errc::ok) return {record(to, {answer.code, to.handle, answer.extra})};
+  if (ordered) fence_local();  // pairs with the load_acquire in await_batch
+  const u32 readers = closed.extra + full.members() - 1;
+  store(&full.cell(f).result, encode(full.tag(), {readers, answer.value}));
+  return answer;
+}
+
+/// Waits for the carrier, and returns the value from before the whole batch.
+USHER_INLINE reply await_batch(port to, funnel& f, batch mine, bool ordered) {
+  batch_cell& cell = mine.cell(f);
+  for (waiter wait;;) {
+    if (const errc cause = wait.pause(to, 200); cause != errc::ok) return {cause};
+    line seen = load(&cell.result);
+    if (!has_tag(seen, mine.tag())) continue;
+    if (ordered) seen = load_acquire(&cell.result);
+    add(&cell.readers, 1U);
+    return {errc::ok, 0, decode(seen).value};
+  }
+}
+
+USHER_OUTLINE reply carry_sum(port to, funnel& f, batch mine, bool ordered) {
+  const reply closed = close_batch(to, f, mine);
+  if (closed.code != errc::ok) return closed;
+  return send_batch(to, f, closed, op::add, batch{closed.value}.sum(), ordered);
+}
+
+/// Adds a small amount and returns the old value. All callers of one funnel pass one `ordered`.
+USHER_INLINE reply funnel_add(port to, funnel& f, u64 amount, bool ordered) {
+  if (ordered) fence_local();  // pairs with the carrier's system fence, after it closes the batch
+  const batch mine = join_batch(f, amount);
+  if (mine.members() == 0) return carry_sum(to, f, mine, ordered);
+  reply answer = await_batch(to, f, mine, ordered);
+  answer.value += mine.sum();
+  return answer;
+}
+
+/// Closes a batch, waits for its members' operands, and sends their total.
+template <class T>
+USHER_INLINE reply carry_total(port to, funnel& f, batch mine, op code) {
+  const reply closed = close_batch(to, f, mine);
+  if (closed.code != errc::ok) return closed;
+  batch_cell& cell = mine.cell(f);
+  // The acquire pairs with the fence in funnel_update.
+  for (waiter wait; load_acquire(&cell.contributed) != batch{closed.value}.members();) {
+    if (const errc cause = wait.pause(to, 0); cause != errc::ok) return {cause};
+  }
+  const bool ordered = exchange(&f.ordered[mine.epoch() % 2], 0U) != 0;
+  const u64 total = exchange(&cell.total, u64{0});
+  store(&cell.contributed, 0U);
+  fence_local();  // pairs with the load_acquire in funnel_update: the cell is clean for its next
+                  // use
+  // A floating-point key of zero stands for NaN, which must not be stored.
+  const bool nothing = total == 0 && code != op::add;
+  return send_batch(to, f, closed, nothing ? op::load : code, accumulated<T>(code, total), ordered);
+}
+
+/// Any associative operation. The operand does not fit the join word, so a member first joins and
+/// then folds it into the cell. All callers of one funnel pass one `code`.
+template <class T>
+USHER_OUTLINE reply funnel_update(port to, funnel& f, op code, u64 operand, bool ordered) {
+  const batch mine = join_batch(f, 0);
+  batch_cell& cell = mine.cell(f);
+  for (waiter wait; !has_tag(load_acquire(&cell.result), mine.tag() - 1);) {
+    if (const errc cause = wait.pause(to, 200); cause != errc::ok) return {cause};
+  }
+  const u64 earlier = accumulate<T>(code, &cell.total, operand);
+  if (ordered) store(&f.ordered[mine.epoch() % 2], 1U);
+  fence_local();
+  add(&cell.contributed, 1U);
+  reply answer =
+      mine.members() == 0 ? carry_total<T>(to, f, mine, code) : await_batch(to, f, mine, ordered);
+  if (earlier != 0) answer.value = apply<T>(code, answer.value, accumulated<T>(code, earlier));
+  return answer;
+}
+
+}  // namespace usher::detail

@@ -1,0 +1,146 @@
+// How a wait learns that it cannot end, and how a thread stops when it does.
+//
+// Functions in `detail` return a cause; only public calls stop the thread. A lane that stopped
+// inside a collective step would leave the others reading its registers.
+#pragma once
+
+#include <usher/detail/group.hpp>
+#include <usher/detail/local_state.hpp>
+
+namespace usher::detail {
+
+inline constexpr u64 never = ~u64{0};
+
+/// Throws the `usher::error` for a failure. Defined in the library.
+[[noreturn]] void raise(const port& to, failure cause);
+
+/// Fails the whole participant, unless it already has, and returns its first cause.
+USHER_OUTLINE errc record(port to, failure cause) {
+  if (compare_swap(&to.self->failed, u64{0}, pack(cause))) {
+    wire_store(&to.wire->fault, pack(cause));
+    fence_system();  // the cause must not stay behind when this thread exits
+  }
+  return unpack_failure(load(&to.self->failed)).code;
+}
+
+/// Ends the calling thread: PTX `exit` on a GPU, an exception on a CPU.
+[[noreturn]] USHER_INLINE void leave(port to, failure cause) {
+#if defined(__CUDA_ARCH__)
+  (void)to;
+  (void)cause;
+  asm volatile("exit;");
+  __builtin_unreachable();
+#else
+  raise(to, cause);
+#endif
+}
+
+/// Ends a plain call that cannot complete.
+[[noreturn]] USHER_INLINE void stop(port to, errc code, u32 culprit = 0) {
+  const failure cause{code, to.handle, culprit};
+  if (to.host == 0) record(to, cause);
+  leave(to, cause);
+}
+
+USHER_INLINE void require(port to, errc code) {
+  if (code != errc::ok) stop(to, code);
+}
+
+USHER_INLINE u64 require(port to, reply answer) {
+  if (answer.code != errc::ok) stop(to, answer.code, answer.extra);
+  return answer.value;
+}
+
+/// Stops a thread that holds a ref for the other kind of participant, before it touches memory
+/// that it cannot reach.
+USHER_INLINE void require_own_kind(port to) {
+  if ((to.gpu != 0) == on_gpu && to.self != nullptr) return;
+  const failure cause{to.self == nullptr ? errc::invalid_argument : errc::wrong_participant,
+                      to.handle, 0};
+  if (on_gpu) wire_store(&to.wire->stray, pack(cause));
+  leave(to, cause);
+}
+
+USHER_INLINE void require_index(port to, u64 index, u64 size) {
+  if (index < size) return;
+  require_own_kind(to);
+  stop(to, errc::out_of_range);
+}
+
+/// Waits for the block. A thread that is missing has either stopped, and recorded why, or has left
+/// the kernel before a call that the whole block must make.
+USHER_INLINE void require_whole_block(port to) {
+  if (block::sync_count(true) == block::size()) return;
+  require_own_kind(to);
+  stop(to, errc::mismatch);
+}
+
+inline constexpr u64 check_interval = 2'000'000;
+/// A process that was suspended whole wakes to an old heartbeat. These reads give the arbiter
+/// 100 ms to move it.
+inline constexpr u64 fresh_reads_for_death = 50;
+
+/// Reads the host's side. One thread of a participant at a time runs this.
+USHER_INLINE u64 read_host_failure(port to, u64 time) {
+  local_state& self = *to.self;
+  if (const u64 cause = wire_load(&self.header->abort); cause != 0) return cause;
+  if (const u64 cause = wire_load(&to.wire->verdict); cause != 0) return cause;
+  if (to.handle != no_object &&
+      wire_load(&self.header->directory[place_of(to.handle)]) != to.handle) {
+    return pack(failure{errc::stale_ref, to.handle, 0});
+  }
+  const u64 beat = wire_load(&self.header->heartbeat);
+  if (beat != load(&self.last_beat)) {
+    store(&self.last_beat, beat);
+    store(&self.last_beat_time, time);
+    store(&self.unchanged_reads, u64{0});
+  } else if (time - load(&self.last_beat_time) > self.heartbeat_limit &&
+             fetch_add(&self.unchanged_reads, u64{1}) >= fresh_reads_for_death) {
+    return pack(failure{errc::arbiter_dead, to.handle, 0});
+  }
+  return 0;
+}
+
+/// `ok`, or the cause that ends this participant. The cause is final, so a caller may walk away
+/// from any ticket, slot or batch that it holds.
+USHER_OUTLINE errc check_health(port to) {
+  local_state& self = *to.self;
+  if (const u64 cause = load(&self.failed); cause != 0) return unpack_failure(cause).code;
+  const u64 due = load(&self.next_check);
+  const u64 time = now();
+  if (time < due || !compare_swap(&self.next_check, due, never)) return errc::ok;
+  const u64 cause = read_host_failure(to, time);
+  store_release(&self.next_check, time + check_interval);  // pairs with the compare_swap above
+  return cause == 0 ? errc::ok : record(to, unpack_failure(cause));
+}
+
+/// The pause of every wait in usher.
+class waiter {
+ public:
+  /// Naps, and returns `ok` if it is worth looking again.
+  USHER_INLINE errc pause(port to, u32 nanoseconds) {
+    nap(rounds_, nanoseconds);
+    return check_is_due() ? check_health(to) : errc::ok;
+  }
+
+  /// The same for lanes that wait together. They all get the same answer.
+  template <class Lanes>
+  USHER_INLINE errc pause(Lanes group, port to, u32 nanoseconds) {
+    nap(rounds_, nanoseconds);
+    if (!check_is_due()) return errc::ok;
+    return by_leader(group, [to] { return check_health(to); });
+  }
+
+  [[nodiscard]] USHER_INLINE u32 rounds() const { return rounds_; }
+
+ private:
+  // A CPU thread's naps grow long, so it checks after each of them.
+  USHER_INLINE bool check_is_due() { return ++rounds_ % 32 == 0 || (!on_gpu && rounds_ > 64); }
+
+  u32 rounds_ = 0;
+};
+
+/// How long to nap with `ahead` holders of about `each` nanoseconds before one's turn.
+USHER_INLINE u32 nap_behind(u32 ahead, u32 each) { return smaller(ahead - 1, 256U) * each + 20; }
+
+}  // namespace usher::detail

@@ -1,0 +1,80 @@
+// What a participant keeps in its own memory, and how a ref finds it.
+#pragma once
+
+#include <usher/detail/protocol.hpp>
+
+namespace usher::detail {
+
+/// A ticket lock on one call slot. The tags travel in the word that passes the turn on.
+struct alignas(64) slot_turn {
+  u32 next;
+  u64 serving;  // ticket (24 bits) | answer (1) | head (2) | cells (32), from the top down
+};
+
+/// Slot tickets count from here, so every run crosses the wrap point early.
+inline constexpr u32 ticket_start = 0U - 64;
+
+/// Lets the threads that wait for one value share one parked request.
+struct alignas(16) watch_cell {
+  u64 key;
+  u64 old;
+};
+
+inline constexpr u32 watch_cells = 256;
+
+/// The bytes of scratch memory that each warp in `drain` uses.
+inline constexpr u32 stack_bytes = 12 * 1024;
+inline constexpr u32 mail_bytes = 8 * 1024;
+inline constexpr u32 most_mail = 256;
+inline constexpr u32 desk_bytes = stack_bytes + mail_bytes + most_mail;
+
+struct local_state {
+  // Constant after attach.
+  const region_header* header;
+  u64 heartbeat_limit;
+  char* desks;
+  u32* desk_taken;
+  u32 desk_count;
+  u32 channel_index;
+  u32 resident_threads;
+  void* process;  // for host-side error messages
+
+  alignas(128) u64 failed;  // a packed `failure`, set once
+
+  // The watch on the arbiter. The thread that wins `next_check` owns the rest.
+  alignas(128) u64 next_check;
+  u64 last_beat;
+  u64 last_beat_time;
+  u64 unchanged_reads;
+
+  alignas(128) u32 ring_next;
+  alignas(128) u32 ring_taken;  // a copy of the arbiter's position
+  u32 ring_reader;              // held by the one thread that refreshes the copy
+
+  slot_turn turns[call_slots];
+  u32 parks[park_slots];
+  watch_cell watches[watch_cells];
+  u32 objects[max_objects];  // by place: the serial whose state is set up
+};
+
+/// The way from a participant to one object.
+struct port {
+  local_state* self;
+  channel* wire;
+  u32 handle;
+  u8 gpu;      // made for a GPU participant
+  u8 host;     // made for host threads, where an error ends one call and not the participant
+  u8 funnels;  // how many ways this participant splits a contended add
+};
+
+/// A port, and the object's state in the participant's own memory.
+struct binding {
+  port to;
+  char* state;
+  u32 serial;  // even, and rises with each binding that the participant is given
+  u32 zeroed;  // how many bytes of `state` the first caller sets up
+};
+
+static_assert(sizeof(port) == 24 && sizeof(binding) == 40);
+
+}  // namespace usher::detail

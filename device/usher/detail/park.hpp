@@ -1,0 +1,89 @@
+// Requests that wait at the arbiter: for a lock, a permit, a value or a barrier.
+#pragma once
+
+#include <usher/detail/call.hpp>
+
+namespace usher::detail {
+
+// A park slot's word in local memory: the last number used, and two flags.
+inline constexpr u32 park_held = 1U << 2;
+inline constexpr u32 park_withdrawn = 1U << 3;  // the withdrawal may not be answered yet
+
+/// Untimed waits leave the last slots to timed ones, which have no other way to ask.
+inline constexpr u32 untimed_park_slots = park_slots - 8;
+
+/// Claims a park slot and returns its last number, or `park_held` if it is not to be had.
+USHER_INLINE u32 claim_park_slot(port to, u32 which) {
+  u32* word = &to.self->parks[which];
+  const u32 seen = load(word);
+  if ((seen & park_held) != 0 || !compare_swap(word, seen, seen | park_held)) return park_held;
+  if ((seen & park_withdrawn) != 0 && !has_tag(wire_load(&to.wire->parks[which].answer), seen)) {
+    store(word, seen);
+    return park_held;
+  }
+  return seen & tag_mask;
+}
+
+/// Parks a request in a claimed slot until it is answered or `deadline` passes.
+USHER_INLINE reply park_in(port to, u32 which, u32 number, op code, operands mine, u64 deadline) {
+  park_slot& slot = to.wire->parks[which];
+  u32* word = &to.self->parks[which];
+  wire_store(&slot.index, encode(number, {mine.index, 0}));
+  wire_store(&slot.head, encode(number, {pack(heading{to.handle, code, 0}), mine.value}));
+  for (waiter wait;;) {
+    // Read before the answer, so that a thread that was descheduled does not give up on a grant.
+    const bool late = deadline != never && now() >= deadline;
+    const line seen = wire_load_acquire(&slot.answer);  // pairs with the arbiter's store
+    if (has_tag(seen, number)) {
+      store(word, number & tag_mask);
+      return unpack_reply(decode(seen));
+    }
+    if (late) {
+      wire_store(&slot.head, encode(number + 1, {pack(heading{to.handle, op::withdraw, 0}), 0}));
+      fence_system();  // the withdrawal is out before the caller hears of the timeout
+      store(word, ((number + 1) & tag_mask) | park_withdrawn);
+      return {errc::timed_out};
+    }
+    if (const errc cause = wait.pause(to, 0); cause != errc::ok) return {cause};
+  }
+}
+
+/// Parks a request if a slot is free. Returns `retry`, with nothing sent, if none is.
+USHER_OUTLINE reply try_park(port to, op code, operands mine, u64 deadline) {
+  const u32 slots = deadline == never ? untimed_park_slots : park_slots;
+  // Any waiter soon tries every slot, but never more than a few between naps.
+  const u32 first = deadline == never ? warp_identity() : cycles() / 64;
+  for (u32 tried = 0; tried < 4; ++tried) {
+    const u32 which = (first + tried * 7) % slots;
+    const u32 last = claim_park_slot(to, which);
+    if (last != park_held) return park_in(to, which, last + 1, code, mine, deadline);
+  }
+  return {errc::retry};
+}
+
+/// Waits until the arbiter grants a request, and acquires. With every park slot in use, an untimed
+/// caller asks again and again instead, so any number of callers can wait without a deadlock.
+USHER_OUTLINE reply call_and_wait(port to, op code, operands mine, u64 deadline) {
+  for (waiter wait;;) {
+    if (const reply parked = try_park(to, code, mine, deadline); parked.code != errc::retry) {
+      return parked;
+    }
+    if (deadline == never) {
+      const reply asked = call_scattered(lanes::active(), to, code, mine, memory_order::acquire);
+      if (asked.code != errc::busy) return asked;
+    } else if (now() >= deadline) {
+      return {errc::timed_out};
+    }
+    const errc cause = wait.pause(to, 1000U << smaller(wait.rounds(), 6U));
+    if (cause != errc::ok) return {cause};
+  }
+}
+
+/// A limit shorter than a trip could never succeed, so it is raised to this.
+inline constexpr u64 shortest_limit = 50'000;
+
+USHER_INLINE u64 deadline_after(u64 nanoseconds) {
+  return now() + larger(nanoseconds, shortest_limit);
+}
+
+}  // namespace usher::detail

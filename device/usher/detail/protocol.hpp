@@ -1,0 +1,208 @@
+// The wire protocol: what participants and the arbiter keep in pinned memory.
+//
+// Invariants
+//  1. Each word has one writer, named beside it. Nobody clears a word while its channel is in use,
+//     and a participant only loads and stores.
+//  2. A message is one `line`. Both of its words carry the same 2-bit tag, so a reader that finds
+//     the expected tag in both has the whole message, however the writes were split.
+//  3. A line is rewritten only after its reader has answered it, and each rewrite changes its tag.
+//     The one exception is a withdrawal, which overwrites a parked request's head.
+//  4. A call slot holds one request, for up to 32 lanes, that never waits for another caller. A
+//     park slot holds one request that may. So waiting callers cannot use up the call slots.
+//  5. Shared words hold offsets and handles, never pointers. Zeroed memory is the initial state.
+#pragma once
+
+#include <usher/detail/config.hpp>
+#include <usher/status.hpp>
+
+namespace usher::detail {
+
+inline constexpr u64 protocol_magic = 0x0000'7265'6873'7521;
+inline constexpr u64 protocol_version = 1;
+
+inline constexpr u32 max_participants = 64;
+inline constexpr u32 max_processes = 64;
+/// Participants have the first channels. Each process has one more, for its host threads.
+inline constexpr u32 max_channels = max_participants + max_processes;
+
+inline constexpr u32 call_slots = 32;
+inline constexpr u32 slot_cells = 32;
+inline constexpr u32 park_slots = 32;
+inline constexpr u32 ring_lines = 2048;
+
+// A handle is an object's place in the directory, below the generation of that place.
+inline constexpr u32 place_bits = 15;
+inline constexpr u32 handle_bits = 29;
+inline constexpr u32 max_objects = 1U << place_bits;
+/// Addresses the arbiter itself.
+inline constexpr u32 no_object = 0;
+
+USHER_INLINE constexpr u32 place_of(u32 handle) { return handle % max_objects; }
+
+enum class op : u8 {
+  // Any object.
+  verify,
+  withdraw,
+  // Atomics.
+  load,
+  exchange,
+  compare_exchange,
+  add,
+  min,
+  max,
+  bit_and,
+  bit_or,
+  bit_xor,
+  wait,
+  // Locks, semaphores and barriers.
+  acquire,
+  release,
+  abandon,
+  recover,
+  arrive,
+  await,
+  // Queues.
+  reserve,
+  take,
+  settle,
+  close,
+  cancel,
+  reset,
+  open_producer,
+  close_producer,
+  // The arbiter itself.
+  control,
+};
+
+struct message {
+  u64 meta;  // 60 bits
+  u64 value;
+};
+
+inline constexpr u32 tag_mask = 3;
+
+USHER_INLINE constexpr line encode(u32 tag, message m) {
+  const u64 top = u64{tag & tag_mask} << 62;
+  return {top | (m.value >> 62) << 60 | m.meta, top | (m.value & low_bits(62))};
+}
+
+USHER_INLINE constexpr message decode(line l) {
+  return {l.first & low_bits(60), (l.first >> 60) << 62 | (l.second & low_bits(62))};
+}
+
+USHER_INLINE constexpr bool has_tag(line l, u32 tag) {
+  return l.first >> 62 == (tag & tag_mask) && l.second >> 62 == (tag & tag_mask);
+}
+
+/// The `meta` of a request's head. With no cells, the head's value is the only operand.
+struct heading {
+  u32 handle;
+  op code;
+  u32 cells;
+};
+
+USHER_INLINE constexpr u64 pack(heading h) {
+  return h.handle | u64{static_cast<u8>(h.code)} << 32 | u64{h.cells} << 40;
+}
+
+USHER_INLINE constexpr heading unpack_heading(u64 meta) {
+  return {static_cast<u32>(meta), static_cast<op>(meta >> 32), static_cast<u32>(meta >> 40)};
+}
+
+/// What one lane asks. `second` is for compare-exchange, which takes two cells a lane.
+struct operands {
+  u32 index = 0;
+  u64 value = 0;
+  u64 second = 0;
+};
+
+struct reply {
+  errc code = errc::ok;
+  u32 extra = 0;  // with `owner_died` and `peer_failed`: the participant at fault
+  u64 value = 0;
+};
+
+USHER_INLINE constexpr message pack(reply r) {
+  return {u64{static_cast<u8>(r.code)} << 32 | r.extra, r.value};
+}
+
+USHER_INLINE constexpr reply unpack_reply(message m) {
+  return {static_cast<errc>(m.meta >> 32), static_cast<u32>(m.meta), m.value};
+}
+
+/// Why a participant, or the whole run, ended. It packs into one word, which is zero until then.
+struct failure {
+  errc code;
+  u32 handle;
+  u32 culprit;  // 24 bits
+};
+
+USHER_INLINE constexpr u64 pack(failure f) {
+  return static_cast<u8>(f.code) | u64{f.handle} << 8 | u64{f.culprit} << 40;
+}
+
+USHER_INLINE constexpr failure unpack_failure(u64 word) {
+  return {static_cast<errc>(word), static_cast<u32>(word >> 8), static_cast<u32>(word >> 40)};
+}
+
+/// The tags last used in a call slot. Both ends keep a copy. A cell has a phase bit of its own,
+/// because it may go unused for any number of requests.
+struct slot_tags {
+  u32 cells = 0;   // one bit a cell, for the request and its reply
+  u32 head = 0;    // counts requests
+  u32 answer = 0;  // flips with each request that has no cells
+
+  [[nodiscard]] USHER_INLINE constexpr slot_tags after(u32 cell_count) const {
+    return {cells ^ static_cast<u32>(low_bits(cell_count)), (head + 1) & tag_mask,
+            answer ^ (cell_count == 0 ? 1U : 0U)};
+  }
+  [[nodiscard]] USHER_INLINE constexpr u32 cell(u32 index) const { return cells >> index & 1; }
+};
+
+struct call_slot {
+  alignas(128) line head;                 // participant
+  alignas(128) line cells[slot_cells];    // participant
+  alignas(128) line answer;               // arbiter
+  alignas(128) line answers[slot_cells];  // arbiter
+};
+
+/// All three lines carry the number of the request. A withdrawal takes the next number, writes
+/// only the head, and is answered once the request has been dropped or undone.
+struct park_slot {
+  alignas(64) line head;    // participant
+  line index;               // participant
+  alignas(64) line answer;  // arbiter
+};
+
+/// Ring positions count from here, so every run crosses the wrap point early.
+inline constexpr u32 ring_start = 0U - ring_lines;
+
+/// The lap, counted from 1, which is what makes a zeroed ring empty.
+USHER_INLINE constexpr u32 ring_tag(u32 position) {
+  return (position - ring_start) / ring_lines + 1;
+}
+
+struct channel {
+  call_slot calls[call_slots];
+  park_slot parks[park_slots];
+  alignas(128) line ring[ring_lines];  // participant: posts, which get no reply
+  alignas(128) u64 ring_taken;         // arbiter: how many posts it has applied
+  alignas(128) u64 fault;              // participant: its first failure
+  u64 stray;                           // a GPU thread that was given this CPU participant's ref
+  alignas(128) u64 verdict;            // arbiter: why it no longer serves this participant
+};
+
+struct region_header {
+  u64 magic;    // creator, last
+  u64 version;  // creator
+  u64 bytes;    // creator
+  u64 heartbeat_limit;
+  alignas(128) u64 heartbeat;               // arbiter
+  alignas(128) u64 abort;                   // the first host thread to abort: a `failure`
+  alignas(128) u64 directory[max_objects];  // arbiter: the live handle in each place
+};
+
+static_assert(sizeof(line) == 16 && sizeof(call_slot) == 1280 && sizeof(park_slot) == 128);
+static_assert(sizeof(channel) == 78208 && sizeof(region_header) == 262528);
+
+}  // namespace usher::detail

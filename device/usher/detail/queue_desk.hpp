@@ -1,0 +1,107 @@
+// A queue's innermost tier: what one warp in `drain` keeps to itself.
+//
+// A desk has a stack, which is a ring so that its oldest tasks can be given away, and a mail tray.
+// Mail that arrived fills the tray from its end; mail to be sent fills it from its start.
+#pragma once
+
+#include <usher/detail/queue_shelves.hpp>
+
+namespace usher::detail {
+
+/// Lives in memory that the block shares. Tasks only add to `count` and `outbox`, which may pass
+/// their capacity; what did not fit has gone elsewhere. Between tasks, the leader writes the rest.
+struct desk {
+  char* memory;
+  u64 deadline;
+  u32 bottom;
+  u32 count;
+  u32 inbox;
+  u32 outbox;
+  u32 tasks_run;
+  u32 peak;
+  u32 busy;  // holds a unit of activity
+  u32 culprit;
+};
+
+USHER_INLINE constexpr u32 stack_capacity(u32 stride) { return stack_bytes / stride; }
+
+USHER_INLINE constexpr u32 tray_capacity(u32 stride) {
+  return smaller(mail_bytes / stride, most_mail);
+}
+
+USHER_INLINE task_ring stack_of(const desk& d, u32 stride) {
+  return {d.memory, d.bottom, stack_capacity(stride)};
+}
+
+USHER_INLINE task_ring tray_of(const desk& d, u32 first) { return {d.memory + stack_bytes, first}; }
+
+USHER_INLINE u8* addresses_of(const desk& d) {
+  return reinterpret_cast<u8*>(d.memory + stack_bytes + mail_bytes);
+}
+
+/// Claims scratch memory. A participant has a desk for every warp that can be resident.
+USHER_INLINE reply claim_desk(port to) {
+  const local_state& self = *to.self;
+  waiter wait;
+  for (u32 guess = warp_identity();; guess = guess * 1'664'525 + 1'013'904'223) {
+    const u32 which = (guess ^ guess >> 16) % self.desk_count;
+    if (load(&self.desk_taken[which]) == 0 && compare_swap(&self.desk_taken[which], 0U, 1U)) {
+      return {errc::ok, 0, reinterpret_cast<u64>(self.desks + u64{which} * desk_bytes)};
+    }
+    if (const errc cause = wait.pause(to, 0); cause != errc::ok) return {cause};
+  }
+}
+
+USHER_INLINE void release_desk(port to, const desk& d) {
+  const u64 which = static_cast<u64>(d.memory - to.self->desks) / desk_bytes;
+  store_release(&to.self->desk_taken[which], 0U);  // pairs with claim_desk
+}
+
+USHER_INLINE void drop_oldest(desk& d, u32 count, u32 stride) {
+  d.bottom = stack_of(d, stride).after(count).first;
+  d.count -= count;
+}
+
+/// Copies the tray's tasks for one destination into a chunk.
+template <class Lanes>
+USHER_INLINE void gather_mail(Lanes group, const queue_port& q, const desk& d, u32 destination,
+                              task_ring chunk) {
+  for (u32 first = 0; first < d.outbox; first += size_of(group)) {
+    const u32 i = first + rank_in(group);
+    const bool mine = i < d.outbox && addresses_of(d)[i] == destination;
+    const u32 chosen = group.ballot(mine);
+    if (mine) {
+      const u32 place = count_bits(chosen & members_before(group));
+      copy_tasks(solo{}, chunk.after(place), tray_of(d, i), 1, q.stride);
+    }
+    chunk = chunk.after(count_bits(chosen));
+  }
+}
+
+/// Sends the tray's outgoing mail, one chunk for each destination.
+template <class Lanes>
+USHER_OUTLINE errc send_mail(Lanes group, const queue_port& q, desk d) {
+  const auto over_tray = [&](auto value_of, auto fold) {
+    u64 value = 0;
+    for (u32 i = rank_in(group); i < d.outbox; i += size_of(group)) {
+      value = fold(value, value_of(addresses_of(d)[i]));
+    }
+    return from_leader(group, inclusive_scan(group, value, fold));
+  };
+  const u64 all = over_tray([](u8 to) { return u64{1} << to; }, [](u64 a, u64 b) { return a | b; });
+  const bool single = (all & (all - 1)) == 0;
+  for (u32 destination = 0; destination < max_participants && all >> destination != 0;
+       ++destination) {
+    if ((all >> destination & 1) == 0) continue;
+    reservation what{d.outbox, destination, sender::worker, false, 0};
+    if (single) return send_tasks(group, q, tray_of(d, 0), what);
+    what.count = static_cast<u32>(over_tray([=](u8 to) { return u64{to == destination ? 1U : 0U}; },
+                                            [](u64 a, u64 b) { return a + b; }));
+    const errc cause = send_chunk(
+        group, q, what, [&](task_ring chunk) { gather_mail(group, q, d, destination, chunk); });
+    if (cause != errc::ok) return cause;
+  }
+  return errc::ok;
+}
+
+}  // namespace usher::detail

@@ -1,0 +1,154 @@
+// The loop of `drain`.
+#pragma once
+
+#include <usher/detail/queue_upkeep.hpp>
+#include <usher/worker.hpp>
+
+namespace usher::detail {
+
+/// Tells the arbiter that tasks were lost with this thread. Host threads need it most: their
+/// errors do not fail a participant.
+USHER_INLINE void abandon_queue(const queue_port& q) {
+  call(q.at.to, op::abandon, {}, memory_order::relaxed);
+}
+
+/// Frees a desk on the way out, and breaks the queue if that way is an exception.
+class desk_guard {
+ public:
+  USHER_INLINE desk_guard(const queue_port& queue, const desk& mine, bool leader)
+      : queue_{queue}, desk_{mine}, leader_{leader} {}
+
+  USHER_INLINE ~desk_guard() {
+    if (!leader_ || desk_.memory == nullptr) return;
+    if (exceptions_in_flight() > exceptions_) abandon_queue(queue_);
+    release_desk(queue_.at.to, desk_);
+  }
+
+  desk_guard(const desk_guard&) = delete;
+  desk_guard& operator=(const desk_guard&) = delete;
+
+ private:
+  const queue_port& queue_;
+  const desk& desk_;
+  bool leader_;
+  int exceptions_ = exceptions_in_flight();
+};
+
+template <class T>
+class drain_loop {
+ public:
+  USHER_INLINE drain_loop(const queue_port& queue, desk& shared) : q_{queue}, desk_{shared} {}
+
+  /// A warp runs up to `width` tasks at a time. With a width of one, all its lanes run the task.
+  template <class Lanes, class Run>
+  USHER_INLINE errc run_by_warp(Lanes group, u32 width, u64 budget, Run& run) {
+    errc cause = open_desk(group, q_, desk_, budget);
+    const desk_guard guard{q_, desk_, leads(group)};
+    worker<T> helper{q_, desk_};
+    while (cause == errc::ok) {
+      const turn next = choose(group, width);
+      cause = next.cause;
+      if (cause != errc::ok) break;
+      const padded<T> held = *next.task;
+      group.sync();  // the tasks are out before pushes reuse their places
+      if (width == 1 || rank_in(group) < next.count) run(held.task, helper);
+      group.sync();
+      if (group.ballot(true) != group.mask) stop(q_.at.to, errc::mismatch);  // a lane has stopped
+    }
+    return conclude(cause, has_ended(cause) ? close_desk(group, q_, desk_) : cause);
+  }
+
+  /// The block's first warp keeps the desk, and the whole block runs each task.
+  template <class Run>
+  USHER_INLINE errc run_by_block(u64 budget, Run& run) {
+    USHER_BLOCK_SHARED const padded<T>* task;
+    USHER_BLOCK_SHARED errc cause;
+    const lanes group = lanes::warp();
+    const bool keeps_desk = block::rank() < warp_width;
+    require_whole_block(q_.at.to);
+    errc mine = keeps_desk ? open_desk(group, q_, desk_, budget) : errc::ok;
+    const desk_guard guard{q_, desk_, keeps_desk && leads(group)};
+    worker<T> helper{q_, desk_};
+    for (;;) {
+      if (keeps_desk) {
+        const turn next = mine == errc::ok ? choose(group, 1) : turn{mine, 0, nullptr};
+        mine = next.cause;
+        if (has_ended(mine)) mine = conclude(mine, close_desk(group, q_, desk_));
+        if (leads(group)) {
+          task = next.task;
+          cause = mine;
+        }
+      }
+      require_whole_block(q_.at.to);
+      if (cause != errc::ok) break;
+      const padded<T> held = *task;
+      require_whole_block(q_.at.to);
+      run(held.task, helper);
+      require_whole_block(q_.at.to);
+    }
+    mine = conclude(cause, has_ended(cause) ? errc::ok : cause);
+    require_whole_block(q_.at.to);
+    return mine;
+  }
+
+ private:
+  static constexpr u32 stride = stride_of<T>;
+
+  struct turn {
+    errc cause;
+    u32 count;
+    const padded<T>* task;  // this lane's; a lane without one gets the last
+  };
+
+  USHER_INLINE static bool has_ended(errc cause) {
+    return cause == errc::finished || cause == errc::cancelled || cause == errc::timed_out;
+  }
+
+  [[nodiscard]] USHER_INLINE errc conclude(errc outcome, errc trouble) const {
+    if (trouble != errc::ok) stop(q_.at.to, trouble, desk_.culprit);
+    return outcome;
+  }
+
+  /// Pops the next tasks. The usual way through touches only the desk.
+  template <class Lanes>
+  USHER_INLINE turn choose(Lanes group, u32 width) {
+    constexpr u32 capacity = stack_capacity(stride);
+    const u32 time = cycles();
+    const bool due = time - last_tick_ > tick_cycles;
+    const bool wanted = probe_ == 0 && desk_.count > width;
+    const bool calm = desk_.count - 1 < capacity / 2 && (desk_.inbox | desk_.outbox) == 0;
+    if (!all_of(group, calm && !(leads(group) && (due || wanted)))) {
+      const errc cause = attend(group, q_, desk_, width, {due, wanted, shelf_});
+      if (cause != errc::ok) return {cause, 0, nullptr};
+      if (due) last_tick_ = time;
+    }
+    // Read now and used after the task, so that nobody waits for it.
+    shelf_ = q_.random_shelf(time);
+    if (leads(group)) probe_ = load(&q_.shelf_at(shelf_).word);
+
+    const desk d = desk_;
+    const u32 count = smaller(d.inbox != 0 ? d.inbox : d.count, width);
+    const u32 mine = smaller(rank_in(group), count - 1);
+    const task_ring at = d.inbox != 0 ? tray_of(d, tray_capacity(stride) - d.inbox + mine)
+                                      : stack_of(d, stride).after(d.count - count + mine);
+    group.sync();
+    if (leads(group)) {
+      if (d.inbox != 0) {
+        desk_.inbox = d.inbox - count;
+      } else {
+        desk_.count = d.count - count;
+      }
+      desk_.tasks_run = d.tasks_run + count;
+    }
+    return {errc::ok, count,
+            reinterpret_cast<const padded<T>*>(in_global_memory(at.base)) + at.first};
+  }
+
+  const queue_port& q_;
+  desk& desk_;
+  u32 last_tick_ = cycles();
+  u32 shelf_ = 0;
+  u64 probe_ = 1;
+};
+
+}  // namespace usher::detail

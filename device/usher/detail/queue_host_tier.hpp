@@ -1,0 +1,137 @@
+// A queue's outermost tier: chunks in pinned memory, and the board that tells of them.
+#pragma once
+
+#include <usher/detail/queue_state.hpp>
+
+namespace usher::detail {
+
+/// Asks for a chunk to fill. The reply's value is its number.
+USHER_OUTLINE reply reserve_chunk(port to, reservation wanted) {
+  for (waiter wait;;) {
+    // Mail waits a little for its receiver, rather than pile up in the arbiter's own memory.
+    wanted.patient = wanted.destination != anywhere && wait.rounds() < 12;
+    const reply answer = call(to, op::reserve, {0, pack(wanted)}, memory_order::acquire);
+    if (answer.code != errc::retry) return answer;
+    if (const errc cause = wait.pause(to, 1000U << smaller(wait.rounds(), 7U)); cause != errc::ok) {
+      return {cause};
+    }
+  }
+}
+
+/// Passes a chunk back to the arbiter, once the whole group is done with it.
+template <class Lanes>
+USHER_INLINE errc hand_over(Lanes group, port to, queue_post kind, u64 chunk) {
+  return by_leader(group, [&] {
+    fence_system();  // pairs with the arbiter's load of the post
+    return post_to_queue(to, kind, chunk);
+  });
+}
+
+/// Sends one chunk, which `fill` writes. A cancelled queue accepts tasks and drops them.
+template <class Lanes, class Fill>
+USHER_INLINE errc send_chunk(Lanes group, const queue_port& q, reservation wanted, Fill fill) {
+  u64 chunk = 0;
+  const errc cause = by_leader(group, [&] {
+    const reply answer = reserve_chunk(q.at.to, wanted);
+    chunk = answer.value;
+    return answer.code;
+  });
+  if (cause != errc::ok) return cause == errc::cancelled ? errc::ok : cause;
+  chunk = from_leader(group, chunk);
+  fill(chunk_at(q, chunk));
+  return hand_over(group, q.at.to, queue_post::submit, chunk);
+}
+
+/// Sends `what.count` tasks, in as many chunks as they need.
+template <class Lanes>
+USHER_OUTLINE errc send_tasks(Lanes group, const queue_port& q, task_ring from, reservation what) {
+  for (u32 left = what.count; left != 0; left -= what.count) {
+    what.count = smaller(left, chunk_bytes / q.stride);
+    const errc cause = send_chunk(group, q, what, [&](task_ring chunk) {
+      copy_tasks(group, chunk, from, what.count, q.stride);
+    });
+    if (cause != errc::ok) return cause;
+    from = from.after(what.count);
+  }
+  return errc::ok;
+}
+
+/// Sends one task a lane. Lanes with the same queue and destination share a chunk.
+template <class T, class Lanes>
+USHER_INLINE errc send_each(Lanes present, const queue_port& q, const T& task, reservation what) {
+  const Lanes group =
+      sharing_object(present, q.at.to).match(u64{what.token} << 32 | what.destination);
+  what.count = size_of(group);
+  return send_chunk(group, q, what, [&](task_ring chunk) {
+    new (reinterpret_cast<padded<T>*>(chunk.base) + rank_in(group)) padded<T>{task};
+  });
+}
+
+/// Asks for a chunk, if the board has offered one. On `ok`, the caller holds a unit of activity.
+USHER_OUTLINE reply take_chunk(const queue_port& q, u32 tasks, u32 mail) {
+  queue_state& state = q.state();
+  if (static_cast<i32>(load(&state.offers)) <= 0 ||
+      static_cast<i32>(fetch_add(&state.offers, ~0U)) <= 0) {
+    return {errc::retry};
+  }
+  const reply answer =
+      call(q.at.to, op::take, {0, pack(appetite{q.round, tasks, mail})}, memory_order::acquire);
+  if (answer.code == errc::ok) add(&state.activity, one_credit + 1);
+  return answer;
+}
+
+/// Renews the local copy of the board, unless another thread has within `slack` nanoseconds.
+/// Returns whether it did.
+USHER_INLINE bool renew_board(const queue_port& q, u64 slack) {
+  queue_state& state = q.state();
+  const port to = q.at.to;
+  const u64 due = load(&state.next_poll);
+  if (due == never || now() < due + slack || !compare_swap(&state.next_poll, due, never)) {
+    return false;
+  }
+  const u64 live = wire_load(&to.self->header->directory[place_of(to.handle)]);
+  // Pairs with the arbiter's store: who sees the end sees what the tasks wrote.
+  const line board = wire_load_acquire(reinterpret_cast<const line*>(q.pinned));
+  if (live == to.handle) {
+    const notice news = unpack_notice(board.first);
+    const u32 me = to.self->channel_index;
+    const bool mail = me < max_participants && (board.second >> me & 1) != 0;
+    store(&state.offers, news.parcels + (mail ? 24 : 0));
+    store(&state.wanted, news.demand ? 1U : 0U);
+    // Only a change needs the release, which pairs with the load_acquire in outlook.
+    if (load(&state.board) != board.first) store_release(&state.board, board.first);
+  } else {
+    record(to, {errc::stale_ref, to.handle, 0});
+  }
+  store_release(&state.next_poll, now());  // pairs with the compare_swap above
+  return live == to.handle;
+}
+
+/// What the board says to a worker of this round: `ok` to go on; `empty`, which also means go on,
+/// if a fresh reading shows no task anywhere; or the reason to stop.
+USHER_OUTLINE reply outlook(const queue_port& q, u64 slack) {
+  const bool fresh = renew_board(q, slack);
+  const notice news = unpack_notice(load(&q.state().board));
+  if (const errc cause = check_health(q.at.to); cause != errc::ok) return {cause};
+  const i32 rounds_since = static_cast<i32>(news.round - q.round);
+  if (news.phase == queue_phase::unknown || rounds_since < 0) return {};
+  if (rounds_since == 0 && news.phase == queue_phase::running) return {};
+  if (rounds_since == 0 && news.phase == queue_phase::idle) return {fresh ? errc::empty : errc::ok};
+  load_acquire(&q.state().board);
+  if (rounds_since > 0 || news.phase == queue_phase::finished) return {errc::finished};
+  if (news.phase == queue_phase::cancelled) return {errc::cancelled};
+  return {errc::peer_failed, news.culprit};
+}
+
+USHER_INLINE bool goes_on(errc outlook) { return outlook == errc::ok || outlook == errc::empty; }
+
+/// Whether this worker is the one to answer the arbiter's demand for tasks.
+USHER_INLINE bool claim_demand(const queue_port& q) {
+  queue_state& state = q.state();
+  if (load(&state.wanted) == 0) return false;
+  const u32 activity = static_cast<u32>(load(&state.activity));
+  return activity >= smaller(q.saturation, load(&state.workers)) &&
+         exchange(&state.wanted, 0U) != 0;
+}
+
+}  // namespace usher::detail

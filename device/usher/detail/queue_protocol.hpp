@@ -1,0 +1,114 @@
+// The part of the wire protocol that belongs to queues.
+//
+// Invariants
+//  1. A queue's pinned memory is a board, which the arbiter writes, and chunks. A chunk has one
+//     owner at a time: the sender from `reserve` to `submit`, the arbiter from then until `take`,
+//     and the taker from then until `release`.
+//  2. Each `take` lends the participant one credit. It returns its credits with `settle` only at a
+//     moment when it has no task, queued or running.
+//  3. So a queue is finished exactly when it is closed, no producer is open, the arbiter has no
+//     task, no chunk is lent out and no credit is out.
+#pragma once
+
+#include <usher/detail/protocol.hpp>
+
+namespace usher::detail {
+
+inline constexpr u32 max_task_bytes = 256;
+inline constexpr u32 board_bytes = 256;
+inline constexpr u32 chunk_bytes = 8192;
+inline constexpr u32 anywhere = 255;
+
+/// Rounds count from here, so a queue's third round crosses the wrap point.
+inline constexpr u32 first_round = 0U - 2;
+
+enum class queue_phase : u8 { unknown, running, idle, finished, cancelled, broken };
+
+/// The first word of the board. The second has a bit for each participant that has mail.
+struct notice {
+  u32 round;
+  queue_phase phase;
+  bool demand;  // the arbiter wants more tasks to hand out
+  u32 parcels;  // how many takes would succeed, up to 31
+  u32 culprit;  // 23 bits: the participant that broke the queue
+};
+
+USHER_INLINE constexpr u64 pack(notice n) {
+  return u64{n.round} << 32 | n.culprit << 9 | n.parcels << 4 | (n.demand ? 8U : 0U) |
+         static_cast<u8>(n.phase);
+}
+
+USHER_INLINE constexpr notice unpack_notice(u64 word) {
+  const u32 low = static_cast<u32>(word);
+  return {static_cast<u32>(word >> 32), static_cast<queue_phase>(low & 7), (low & 8) != 0,
+          low >> 4 & 31, low >> 9};
+}
+
+/// By what right tasks are sent.
+enum class sender : u8 {
+  host,       // needs the queue to be open
+  producer,   // needs its token to be open
+  worker,     // holds a credit
+  hand_back,  // holds a credit and is leaving, so it may overdraw the capacity
+};
+
+/// The value of a `reserve`. Its reply's value is a chunk's number.
+struct reservation {
+  u32 count;
+  u32 destination;  // a participant, or `anywhere`
+  sender from;
+  bool patient;  // would sooner ask again than have a queued chunk copied out to make room
+  u32 token;
+};
+
+USHER_INLINE constexpr u64 pack(reservation r) {
+  return u64{r.token} << 32 | (r.patient ? 1U : 0U) << 26 | u32{static_cast<u8>(r.from)} << 24 |
+         r.destination << 16 | r.count;
+}
+
+USHER_INLINE constexpr reservation unpack_reservation(u64 word) {
+  const u32 low = static_cast<u32>(word);
+  return {low & 0xffff, low >> 16 & 0xff, static_cast<sender>(low >> 24 & 3), (low >> 26 & 1) != 0,
+          static_cast<u32>(word >> 32)};
+}
+
+/// The value of a `take`: the most tasks of each sort that the taker has room for.
+struct appetite {
+  u32 round;
+  u32 tasks;
+  u32 mail;
+};
+
+USHER_INLINE constexpr u64 pack(appetite a) { return u64{a.round} << 32 | a.tasks << 16 | a.mail; }
+
+USHER_INLINE constexpr appetite unpack_appetite(u64 word) {
+  const u32 low = static_cast<u32>(word);
+  return {static_cast<u32>(word >> 32), low >> 16, low & 0xffff};
+}
+
+/// The value of the reply to a `take`.
+struct delivery {
+  u32 chunk;
+  u32 count;
+  bool mail;  // sent with `push_to`: never to be passed on
+};
+
+USHER_INLINE constexpr u64 pack(delivery d) {
+  return u64{d.chunk} << 32 | (d.mail ? 1U : 0U) << 16 | d.count;
+}
+
+USHER_INLINE constexpr delivery unpack_delivery(u64 word) {
+  return {static_cast<u32>(word >> 32), static_cast<u32>(word) & 0xffff, (word >> 16 & 1) != 0};
+}
+
+/// The index of a post to a queue. The comment gives its value.
+enum class queue_post : u8 {
+  submit,     // a chunk's number
+  release,    // a chunk's number
+  give_back,  // a chunk's number: the taker kept only its first task
+  progress,   // tasks run
+  entered,    // nothing: the participant has gained its first worker
+  left,       // the high-water mark of its tasks: it has lost its last
+};
+
+}  // namespace usher::detail

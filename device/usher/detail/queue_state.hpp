@@ -1,0 +1,153 @@
+// A queue's state in a participant's own memory, and the moving of tasks as bytes.
+//
+// `activity` counts the participant's work: one for each busy worker, each task that `try_pop`
+// handed out, and each shelf that holds tasks. Whoever adds to it already holds a unit or has just
+// been lent a credit, so zero means that the participant has nothing left.
+#pragma once
+
+#include <usher/detail/call.hpp>
+#include <usher/detail/post.hpp>
+#include <usher/detail/queue_protocol.hpp>
+
+namespace usher::detail {
+
+/// A task, padded so that it moves in whole words.
+template <class T>
+struct alignas(sizeof(T) <= 4    ? 4
+               : sizeof(T) <= 8  ? 8
+               : alignof(T) < 16 ? 16
+                                 : alignof(T)) padded {
+  T task;
+};
+
+template <class T>
+inline constexpr u32 stride_of = static_cast<u32>(sizeof(padded<T>));
+
+template <class T>
+USHER_INLINE constexpr bool check_task_type() {
+  static_assert(stl::is_trivially_copyable_v<T>, "a task must be trivially copyable");
+  static_assert(sizeof(T) <= max_task_bytes, "a task may have at most 256 bytes");
+  return true;
+}
+
+/// A locked deque of tasks that a participant's workers share.
+struct alignas(64) shelf {
+  u64 word;  // see shelf_word; zero exactly when it is empty and unlocked
+  u64 peak;
+};
+
+struct alignas(256) queue_state {
+  // A copy of the board. The thread that wins `next_poll` renews it.
+  u64 board;
+  u64 next_poll;
+  u32 offers;  // how many workers may ask for a chunk; signed
+  u32 wanted;  // the worker that clears this gives tasks away
+
+  alignas(128) u64 activity;  // from bit 32: the credits held
+  u64 tasks_run;
+  u64 stack_peak;
+  u32 workers;
+};
+
+inline constexpr u64 one_credit = u64{1} << 32;
+
+struct queue_port {
+  binding at;
+  char* pinned;
+  u32 round;
+  u32 stride;
+  u32 shelves;
+  u32 shelf_capacity;
+  u32 saturation;  // with this much activity, the participant has work to spare
+
+  [[nodiscard]] USHER_INLINE queue_state& state() const {
+    return *reinterpret_cast<queue_state*>(at.state);
+  }
+  [[nodiscard]] USHER_INLINE shelf& shelf_at(u32 which) const {
+    return reinterpret_cast<shelf*>(at.state + sizeof(queue_state))[which];
+  }
+  [[nodiscard]] USHER_INLINE u32 home_shelf() const { return processor_identity() % shelves; }
+  [[nodiscard]] USHER_INLINE u32 random_shelf(u32 seed) const {
+    return static_cast<u32>(u64{seed * 0x9e37'79b1U} * shelves >> 32);
+  }
+};
+
+/// Tasks in a ring, from position `first` on.
+struct task_ring {
+  char* base;
+  u32 first = 0;
+  u32 capacity = 1U << 30;
+
+  /// `count` is at most the capacity.
+  [[nodiscard]] USHER_INLINE task_ring after(u32 count) const {
+    const u32 position = first + count;
+    return {base, position >= capacity ? position - capacity : position, capacity};
+  }
+};
+
+USHER_INLINE task_ring chunk_at(const queue_port& q, u64 chunk) {
+  return {q.pinned + board_bytes + chunk * chunk_bytes};
+}
+
+template <u32 Bytes>
+struct alignas(Bytes) unit {
+  u32 words[Bytes / 4];
+};
+
+/// Neighbouring lanes copy neighbouring units, with four loads in flight to hide the bus.
+template <u32 Bytes, class Lanes>
+USHER_INLINE void copy_units(Lanes group, char* to, const char* from, u32 bytes) {
+  auto* target = reinterpret_cast<unit<Bytes>*>(to);
+  const auto* source = reinterpret_cast<const unit<Bytes>*>(from);
+  const u32 count = bytes / Bytes;
+  const u32 step = size_of(group);
+  for (u32 i = rank_in(group); i < count; i += 4 * step) {
+    unit<Bytes> held[4] = {};
+    USHER_UNROLL
+    for (u32 k = 0; k < 4; ++k) {
+      if (i + k * step < count) held[k] = source[i + k * step];
+    }
+    USHER_UNROLL
+    for (u32 k = 0; k < 4; ++k) {
+      if (i + k * step < count) target[i + k * step] = held[k];
+    }
+  }
+}
+
+template <class Lanes>
+USHER_OUTLINE void copy_tasks(Lanes group, task_ring to, task_ring from, u32 count, u32 stride) {
+  while (count != 0) {
+    const u32 run = smaller(count, smaller(to.capacity - to.first, from.capacity - from.first));
+    char* target = to.base + u64{to.first} * stride;
+    const char* source = from.base + u64{from.first} * stride;
+    if (!on_gpu) {
+      if (leads(group)) memcpy(target, source, u64{run} * stride);
+    } else if (stride >= 16) {
+      copy_units<16>(group, target, source, run * stride);
+    } else {
+      copy_units<4>(group, target, source, run * stride);
+    }
+    to = to.after(run);
+    from = from.after(run);
+    count -= run;
+  }
+}
+
+USHER_OUTLINE errc post_to_queue(port to, queue_post kind, u64 value) {
+  return post(solo{}, to, static_cast<u32>(kind), value);
+}
+
+/// Gives up `units` of activity. The last to do so returns the participant's credits.
+USHER_OUTLINE errc retire(const queue_port& q, u32 units, u64 tasks_run) {
+  queue_state& state = q.state();
+  if (tasks_run != 0) add(&state.tasks_run, tasks_run);
+  fence_local();  // pairs with the compare_swap below: the count and the tasks' writes go first
+  const u64 left = fetch_add(&state.activity, 0 - u64{units}) - units;
+  // If the swap fails, another worker has taken a chunk, and will settle these credits with its
+  // own.
+  if (static_cast<u32>(left) != 0 || !compare_swap(&state.activity, left, u64{0})) return errc::ok;
+  const operands account{static_cast<u32>(left >> 32), exchange(&state.tasks_run, u64{0})};
+  return call(q.at.to, op::settle, account, memory_order::release).code;
+}
+
+}  // namespace usher::detail

@@ -1,0 +1,223 @@
+// What a worker in `drain` does between tasks: share, spill, look for work, and leave.
+#pragma once
+
+#include <usher/detail/park.hpp>
+#include <usher/detail/queue_desk.hpp>
+#include <usher/detail/setup.hpp>
+
+namespace usher::detail {
+
+/// A busy worker looks at the board about this often. It leaves the reading of pinned memory to
+/// idle workers, unless the copy is older than `busy_slack` nanoseconds.
+inline constexpr u32 tick_cycles = 40'000;
+inline constexpr u64 busy_slack = 12'000;
+inline constexpr u64 idle_slack = 1'000;
+
+/// The board's word, and the deadline's, for a whole group.
+template <class Lanes>
+USHER_INLINE errc consult(Lanes group, const queue_port& q, desk& d, u64 slack) {
+  u32 culprit = 0;
+  const errc cause = by_leader(group, [&] {
+    const reply answer = outlook(q, slack);
+    culprit = answer.extra;
+    if (!goes_on(answer.code)) return answer.code;
+    return d.deadline != never && now() >= d.deadline ? errc::timed_out : errc::ok;
+  });
+  if (cause != errc::ok) d.culprit = from_leader(group, culprit);
+  return cause;
+}
+
+/// Looks at the home shelf and a few others, and takes about half of the first that has tasks.
+template <class Lanes>
+USHER_INLINE bool take_from_shelves(Lanes group, const queue_port& q, desk& d, u32 width,
+                                    u32 attempt) {
+  const u32 rank = rank_in(group);
+  const bool home = rank == 0 && (size_of(group) > 1 || attempt % 2 == 0);
+  const u32 which = home ? q.home_shelf() : q.random_shelf(cycles() + rank);
+  const shelf_word word{rank < 2 || attempt % 8 == 0 ? load(&q.shelf_at(which).word) : 0};
+  const u32 found = group.ballot(word.offers(q.round));
+  if (found == 0) return false;
+  const u32 lane = highest_bit(found & (0 - found));
+  const shelf_visit visit{group.shuffle(which, lane), {group.shuffle(word.bits, lane)}};
+  const u32 held = visit.seen.count();
+  const u32 count = smaller(smaller(held, larger(width, held / 2)), stack_capacity(q.stride) / 4);
+  if (!unshelve(group, q, visit, stack_of(d, q.stride), count)) return false;
+  d.count = count;
+  return true;
+}
+
+/// Fills an empty desk from the host. Returns `retry` if nothing was to be had.
+template <class Lanes>
+USHER_INLINE errc take_from_host(Lanes group, const queue_port& q, desk& d, u32 width) {
+  u64 packed = 0;
+  const errc cause = by_leader(group, [&] {
+    // Mail cannot be shared on, so a worker takes only a few turns' worth.
+    const u32 mail = smaller(tray_capacity(q.stride), width * 8);
+    const reply answer = take_chunk(q, stack_capacity(q.stride) / 2, mail);
+    packed = answer.value;
+    return answer.code;
+  });
+  if (cause != errc::ok) return cause;
+  const delivery got = unpack_delivery(from_leader(group, packed));
+  const task_ring to =
+      got.mail ? tray_of(d, tray_capacity(q.stride) - got.count) : stack_of(d, q.stride);
+  copy_tasks(group, to, chunk_at(q, got.chunk), got.count, q.stride);
+  d.inbox = got.mail ? got.count : 0;
+  d.count = got.mail ? 0 : got.count;
+  return hand_over(group, q.at.to, queue_post::release, got.chunk);
+}
+
+template <class Lanes>
+USHER_INLINE errc go_idle(Lanes group, const queue_port& q, desk& d) {
+  if (d.busy == 0) return errc::ok;
+  const errc cause = by_leader(group, [&] { return retire(q, 1, d.tasks_run); });
+  d.busy = 0;
+  d.tasks_run = 0;
+  return cause;
+}
+
+/// Waits until the desk has a task, or there is a reason to stop.
+template <class Lanes>
+USHER_INLINE errc find_work(Lanes group, const queue_port& q, desk& d, u32 width) {
+  if (const errc cause = go_idle(group, q, d); cause != errc::ok) return cause;
+  for (waiter wait; !take_from_shelves(group, q, d, width, wait.rounds());) {
+    errc cause = errc::ok;
+    if (wait.rounds() % 4 == 0 || (!on_gpu && wait.rounds() > 64)) {
+      cause = consult(group, q, d, idle_slack);
+      if (cause != errc::ok) return cause;
+      cause = take_from_host(group, q, d, width);
+      if (cause == errc::ok) break;
+      if (cause != errc::retry) return cause;
+    }
+    // Idle warps take issue slots from busy ones, so they slow down.
+    cause = wait.pause(group, q.at.to, smaller(wait.rounds() + 1, 16U) * 200);
+    if (cause != errc::ok) return cause;
+  }
+  d.busy = 1;
+  return errc::ok;
+}
+
+/// Moves the older half of a surplus to each empty shelf that it meets, starting at `which`.
+template <class Lanes>
+USHER_INLINE void share_locally(Lanes group, const queue_port& q, desk& d, u32 width, u32 which) {
+  while (d.count > width) {
+    const u32 half = d.count / 2;
+    if (!shelve(group, q, {from_leader(group, which), {0}}, stack_of(d, q.stride), half)) return;
+    drop_oldest(d, half, q.stride);
+    which = q.random_shelf(cycles());
+  }
+}
+
+/// Answers the arbiter's demand, if there is any and this worker is the first to see it.
+template <class Lanes>
+USHER_INLINE errc share_with_host(Lanes group, const queue_port& q, desk& d, u32 width) {
+  if (by_leader(group, [&] { return claim_demand(q) ? 1U : 0U; }) == 0) return errc::ok;
+  errc cause = share_from_shelves(group, q);
+  if (cause == errc::retry && d.count > width) {
+    const u32 half = smaller(d.count / 2, chunk_bytes / q.stride);
+    cause = send_tasks(group, q, stack_of(d, q.stride), {half, anywhere, sender::worker, false, 0});
+    if (cause == errc::ok) drop_oldest(d, half, q.stride);
+  }
+  if (cause == errc::retry && leads(group)) store(&q.state().wanted, 1U);  // for a richer worker
+  return cause == errc::retry || cause == errc::full ? errc::ok : cause;
+}
+
+/// A busy worker's periodic duties.
+template <class Lanes>
+USHER_INLINE errc tick(Lanes group, const queue_port& q, desk& d, u32 width) {
+  errc cause = consult(group, q, d, busy_slack);
+  if (cause == errc::ok && d.tasks_run >= 1U << 16) {
+    cause =
+        by_leader(group, [&] { return post_to_queue(q.at.to, queue_post::progress, d.tasks_run); });
+    d.tasks_run = 0;
+  }
+  return cause == errc::ok ? share_with_host(group, q, d, width) : cause;
+}
+
+/// Why a worker came to `attend`, as its leader saw it.
+struct summons {
+  bool tick_is_due;
+  bool shelf_is_empty;
+  u32 shelf;
+};
+
+template <class Lanes>
+USHER_INLINE errc put_in_order(Lanes group, const queue_port& q, desk& d, u32 width, summons why) {
+  const u32 stack = stack_capacity(q.stride);
+  const u32 tray = tray_capacity(q.stride);
+  d.count = smaller(d.count, stack);
+  d.outbox = smaller(d.outbox, tray - d.inbox);
+  d.peak = larger(d.peak, d.count + d.inbox);
+  const bool due = group.ballot(why.tick_is_due && leads(group)) != 0;
+  const bool wanted = group.ballot(why.shelf_is_empty && leads(group)) != 0;
+
+  // The next turn frees room in the tray only if it runs mail.
+  const u32 next_inbox = d.inbox - smaller(d.inbox, width);
+  if (d.outbox != 0 && (due || d.count + d.inbox == 0 || d.outbox + next_inbox + width > tray)) {
+    if (const errc cause = send_mail(group, q, d); cause != errc::ok) return cause;
+    d.outbox = 0;
+  }
+  if (wanted) share_locally(group, q, d, width, why.shelf);
+  if (d.count > stack / 2) {
+    const u32 excess = d.count - stack / 4;
+    const errc cause = stash(group, q, stack_of(d, q.stride), excess, sender::worker);
+    if (cause != errc::ok) return cause;
+    drop_oldest(d, excess, q.stride);
+  }
+  if (d.count + d.inbox != 0) return due ? tick(group, q, d, width) : errc::ok;
+
+  // A worker that always finds more work must still hear of a deadline or a cancel.
+  if (due && d.busy != 0) {
+    if (const errc cause = consult(group, q, d, busy_slack); cause != errc::ok) return cause;
+  }
+  if (const errc cause = find_work(group, q, d, width); cause != errc::ok) return cause;
+  if (d.count <= width) return due ? share_with_host(group, q, d, width) : errc::ok;
+  share_locally(group, q, d, width, q.random_shelf(cycles()));
+  return share_with_host(group, q, d, width);
+}
+
+/// Leaves the desk with a task to run, or returns the reason to stop.
+template <class Lanes>
+USHER_OUTLINE errc attend(Lanes group, const queue_port& q, desk& shared, u32 width, summons why) {
+  desk d = shared;
+  const errc cause = put_in_order(group, q, d, width, why);
+  group.sync();
+  if (leads(group)) shared = d;
+  group.sync();
+  return cause;
+}
+
+/// Sits a worker down. The desk has no memory if the round was over before it came.
+template <class Lanes>
+USHER_OUTLINE errc open_desk(Lanes group, const queue_port& q, desk& shared, u64 budget) {
+  return by_leader(group, [&] {
+    shared = desk{};
+    if (const errc cause = prepare(q.at); cause != errc::ok) return cause;
+    const reply news = outlook(q, idle_slack);
+    shared.culprit = news.extra;
+    if (!goes_on(news.code)) return news.code;
+    const reply claimed = claim_desk(q.at.to);
+    if (claimed.code != errc::ok) return claimed.code;
+    shared.memory = reinterpret_cast<char*>(claimed.value);
+    shared.deadline = budget == never ? never : deadline_after(budget);
+    return enter_queue(q);
+  });
+}
+
+/// Hands back whatever is on the desk, and leaves the queue.
+template <class Lanes>
+USHER_OUTLINE errc close_desk(Lanes group, const queue_port& q, desk d) {
+  if (d.memory == nullptr) return errc::ok;
+  errc cause = d.outbox == 0 ? errc::ok : send_mail(group, q, d);
+  if (cause == errc::ok && d.inbox != 0) {
+    cause = send_tasks(group, q, tray_of(d, tray_capacity(q.stride) - d.inbox),
+                       {d.inbox, q.at.to.self->channel_index, sender::hand_back, false, 0});
+  }
+  if (cause == errc::ok && d.count != 0) {
+    cause = stash(group, q, stack_of(d, q.stride), d.count, sender::hand_back);
+  }
+  if (cause == errc::ok) cause = go_idle(group, q, d);
+  return cause == errc::ok ? leave_queue(group, q, d.peak) : cause;
+}
+
+}  // namespace usher::detail

@@ -1,0 +1,107 @@
+// The kernel's view of a queue of tasks.
+#pragma once
+
+#include <usher/consumer.hpp>
+#include <usher/duration.hpp>
+#include <usher/worker.hpp>
+
+namespace usher {
+
+/// Which threads run one task together. On a CPU participant each means one thread.
+enum class task_scope : detail::u8 {
+  thread,  ///< Each lane has its own task.
+  warp,    ///< Every lane of a warp is called with the same task.
+  block,   ///< Every thread of a block is called with the same task.
+};
+
+/// One participant's handle on one round of a `work_queue<T>`. What was written to buffers before
+/// a push is visible to the task, and what any task wrote is visible once the round is finished.
+template <class T>
+class work_queue_ref {
+  static_assert(detail::check_task_type<T>());
+
+ public:
+  /// Refers to nothing, until a ref is assigned to it.
+  work_queue_ref() = default;
+
+  /// Calls `run(task, worker)` on tasks until the round ends, and returns `finished` or
+  /// `cancelled`. All lanes of a warp call it together; with `task_scope::block`, all of a block.
+  template <task_scope Scope = task_scope::thread, class Run>
+  USHER_INLINE errc drain(Run&& run) const {
+    return drain_within<Scope>(detail::never, run);
+  }
+
+  /// The same, but once `budget` has passed it finishes the task at hand, hands the rest back and
+  /// returns `timed_out`. Launch again to go on.
+  template <task_scope Scope = task_scope::thread, class Run>
+  USHER_INLINE errc drain_for(duration budget, Run&& run) const {
+    return drain_within<Scope>(budget.nanoseconds(), run);
+  }
+
+  /// Seats the calling thread, for a loop of its own around `try_pop`.
+  USHER_INLINE consumer<T> join() const { return consumer<T>{port_}; }
+
+  /// Ends the round on every participant: tasks that have not started are dropped.
+  USHER_INLINE void cancel() const { detail::cancel_queue(port_); }
+
+ private:
+  friend struct detail::access;
+  explicit work_queue_ref(const detail::queue_port& port) : port_{port} {}
+
+  template <task_scope Scope, class Run>
+  USHER_INLINE errc drain_within(detail::u64 budget, Run& run) const {
+    using namespace detail;
+    require_own_kind(port_.at.to);
+    // Slow paths take this copy's address, which leaves the caller's parameters in registers.
+    const queue_port queue = port_;
+    if constexpr (Scope == task_scope::block) {
+      USHER_BLOCK_SHARED desk shared;
+      return drain_loop<T>{queue, shared}.run_by_block(budget, run);
+    } else {
+      USHER_BLOCK_SHARED desk desks[most_warps_in_block];
+      const lanes group = lanes::warp();
+      const u32 width = Scope == task_scope::thread ? size_of(group) : 1;
+      return drain_loop<T>{queue, desks[block::rank() / warp_width]}.run_by_warp(group, width,
+                                                                                 budget, run);
+    }
+  }
+
+  detail::queue_port port_{};
+};
+
+/// One participant's handle on an open `producer<T>`: the right to push from outside a task.
+template <class T>
+class producer_ref {
+ public:
+  /// Refers to nothing, until a ref is assigned to it.
+  producer_ref() = default;
+
+  /// Adds a task: `ok`, `full`, `closed` or a fault. Lanes that push together share one trip.
+  USHER_INLINE status try_push(const T& task) const { return send(detail::anywhere, task); }
+
+  /// Adds a task, and fails if `try_push` would not return `ok`.
+  USHER_INLINE void push(const T& task) const {
+    detail::require(port_.at.to, send(detail::anywhere, task));
+  }
+
+  /// Adds a task that only the participant with this `index()` runs. It is never stolen.
+  USHER_INLINE void push_to(unsigned participant, const T& task) const {
+    detail::require_index(port_.at.to, participant, detail::max_participants);
+    detail::require(port_.at.to, send(participant, task));
+  }
+
+ private:
+  friend struct detail::access;
+  producer_ref(const detail::queue_port& port, detail::u32 token) : port_{port}, token_{token} {}
+
+  USHER_INLINE errc send(detail::u32 destination, const T& task) const {
+    detail::require_own_kind(port_.at.to);
+    return detail::send_each(detail::lanes::active(), port_, task,
+                             {0, destination, detail::sender::producer, false, token_});
+  }
+
+  detail::queue_port port_{};
+  detail::u32 token_ = 0;
+};
+
+}  // namespace usher

@@ -1,0 +1,100 @@
+// What a task in `drain` may do.
+#pragma once
+
+#include <usher/detail/queue_desk.hpp>
+
+namespace usher {
+namespace detail {
+
+template <class T>
+class drain_loop;
+
+USHER_INLINE void cancel_queue(const queue_port& q) {
+  require_own_kind(q.at.to);
+  require(q.at.to, call_scattered(lanes::active(), q.at.to, op::cancel, {0, q.round},
+                                  memory_order::release));
+}
+
+}  // namespace detail
+
+/// The second argument of a task. Any thread of the task may call it, from any branch; each call
+/// pushes, so in a warp's or a block's task let one thread make it.
+template <class T>
+class worker {
+ public:
+  /// Adds a task, which any participant may run.
+  USHER_INLINE void push(const T& task) const {
+    push_n(1, [&task](int /*index*/) { return task; });
+  }
+
+  /// Adds `make(0)` to `make(count - 1)`, for less than as many pushes cost.
+  template <class Make>
+  USHER_INLINE void push_n(int count, Make&& make) const {
+    using detail::u32;
+    constexpr u32 capacity = detail::stack_capacity(stride);
+    if (count <= 0) {
+      if (count < 0) detail::stop(queue_->at.to, errc::invalid_argument);
+      return;
+    }
+    // Claiming no more than could fit keeps the count from overflowing.
+    const u32 asked = detail::smaller(static_cast<u32>(count), capacity);
+    const u32 first = detail::block::fetch_add(&desk_->count, asked);
+    const int fits =
+        first < capacity ? static_cast<int>(detail::smaller(asked, capacity - first)) : 0;
+    if (first >= capacity) detail::block::fetch_add(&desk_->count, 0 - asked);
+    auto* stack = reinterpret_cast<detail::padded<T>*>(detail::in_global_memory(desk_->memory));
+    u32 position = desk_->bottom + first;
+    for (int i = 0; i < fits; ++i, ++position) {
+      if (position >= capacity) position -= capacity;
+      new (stack + position) detail::padded<T>{make(i)};
+    }
+    if (fits != count) overflow(fits, count, make);
+  }
+
+  /// Adds a task that only the participant with this `index()` runs. It is never stolen.
+  USHER_INLINE void push_to(unsigned participant, const T& task) const {
+    detail::require_index(queue_->at.to, participant, detail::max_participants);
+    const detail::u32 position = detail::block::fetch_add(&desk_->outbox, 1);
+    if (position < detail::tray_capacity(stride) - desk_->inbox) {
+      auto* tray = reinterpret_cast<detail::padded<T>*>(
+          detail::in_global_memory(detail::tray_of(*desk_, 0).base));
+      new (tray + position) detail::padded<T>{task};
+      detail::addresses_of(*desk_)[position] = static_cast<detail::u8>(participant);
+    } else {
+      detail::require(queue_->at.to,
+                      detail::send_each(detail::lanes::active(), *queue_, task,
+                                        {0, participant, detail::sender::worker, false, 0}));
+    }
+  }
+
+  /// Ends the round on every participant: tasks that have not started are dropped.
+  USHER_INLINE void cancel() const { detail::cancel_queue(*queue_); }
+
+ private:
+  friend class detail::drain_loop<T>;
+  static constexpr detail::u32 stride = detail::stride_of<T>;
+
+  USHER_INLINE worker(const detail::queue_port& queue, detail::desk& desk)
+      : queue_{&queue}, desk_{&desk} {}
+
+  template <class Make>
+  USHER_INLINE void overflow(int next, int count, Make& make) const {
+    constexpr int room = static_cast<int>(detail::max_task_bytes / stride);
+    alignas(detail::padded<T>) char held[detail::max_task_bytes];
+    while (next < count) {
+      const int batch = detail::smaller(count - next, room);
+      USHER_NO_UNROLL
+      for (int i = 0; i < batch; ++i, ++next) {
+        new (reinterpret_cast<detail::padded<T>*>(held) + i) detail::padded<T>{make(next)};
+      }
+      detail::require(queue_->at.to,
+                      detail::stash(detail::solo{}, *queue_, {held},
+                                    static_cast<detail::u32>(batch), detail::sender::worker));
+    }
+  }
+
+  const detail::queue_port* queue_;
+  detail::desk* desk_;
+};
+
+}  // namespace usher
