@@ -1,0 +1,39 @@
+cmake_minimum_required(VERSION 3.22)
+project(usher VERSION 0.1.0 LANGUAGES CXX
+  DESCRIPTION "Atomics, locks and work stealing across GPUs that share no atomics")
+
+set(USHER_CUDA AUTO CACHE STRING "Build the CUDA back end: AUTO, ON or OFF")
+set(USHER_MPI AUTO CACHE STRING "Build usher::mpi: AUTO, ON or OFF")
+set(USHER_SANITIZE "" CACHE STRING "Sanitizers for a CPU-only build, such as thread")
+option(USHER_BUILD_PROGRAMS "Build the samples, the doctor and the benchmark" ${PROJECT_IS_TOP_LEVEL})
+option(USHER_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(USHER_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
+option(USHER_WERROR "Treat warnings in usher's own code as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  endif()
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+endif()
+
+include(GNUInstallDirs)
+include(cmake/usher_dependencies.cmake)
+include(cmake/usher_targets.cmake)
+
+add_subdirectory(src)
+
+if(USHER_BUILD_PROGRAMS OR USHER_BUILD_TESTS)
+  add_subdirectory(src/doctor)
+  add_subdirectory(samples)
+  add_subdirectory(benchmarks)
+endif()
+
+if(USHER_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+
+if(USHER_INSTALL)
+  include(cmake/usher_install.cmake)
+endif()

@@ -1,0 +1,58 @@
+# Finds what usher builds with. It downloads nothing. Sets USHER_WITH_CUDA and USHER_WITH_MPI.
+
+find_package(Threads REQUIRED)
+find_package(Boost 1.71 CONFIG REQUIRED COMPONENTS thread)
+
+# Debian's package has no CMake config, and its header path differs from upstream's.
+find_path(USHER_CONCURRENTQUEUE_DIR concurrentqueue.h
+  PATH_SUFFIXES concurrentqueue concurrentqueue/moodycamel moodycamel)
+if(NOT USHER_CONCURRENTQUEUE_DIR)
+  message(FATAL_ERROR "usher needs moodycamel's concurrentqueue.h (Debian: libconcurrentqueue-dev)")
+endif()
+
+# AUTO takes a package if it is there, and any other true value insists on it.
+macro(usher_find_optional setting package)
+  if(${setting} STREQUAL "AUTO")
+    find_package(${package} QUIET ${ARGN})
+  elseif(${setting})
+    find_package(${package} REQUIRED ${ARGN})
+  endif()
+endmacro()
+
+usher_find_optional(USHER_CUDA CUDAToolkit)
+set(USHER_WITH_CUDA OFF)
+if(USHER_CUDA AND CUDAToolkit_FOUND)
+  if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.4)
+    set(USHER_WITH_CUDA ON)
+  elseif(USHER_CUDA STREQUAL "AUTO")
+    message(WARNING "usher needs CUDA 12.4 or newer, and found ${CUDAToolkit_VERSION}. "
+                    "It is being built for CPU participants only.")
+  else()
+    message(FATAL_ERROR "usher needs CUDA 12.4 or newer, and found ${CUDAToolkit_VERSION}.")
+  endif()
+endif()
+
+set(MPI_CXX_SKIP_MPICXX ON)
+usher_find_optional(USHER_MPI MPI COMPONENTS CXX)
+set(USHER_WITH_MPI OFF)
+if(USHER_MPI AND MPI_CXX_FOUND)
+  set(USHER_WITH_MPI ON)
+endif()
+message(STATUS "usher: CUDA ${USHER_WITH_CUDA}, MPI ${USHER_WITH_MPI}")
+
+if(USHER_BUILD_PROGRAMS OR USHER_BUILD_TESTS)
+  find_package(CLI11 REQUIRED)
+  find_package(nlohmann_json REQUIRED)
+
+  # The library itself has no kernels, so only programs need the CUDA language.
+  if(USHER_WITH_CUDA)
+    if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
+      set(CMAKE_CUDA_COMPILER "${CUDAToolkit_NVCC_EXECUTABLE}")
+    endif()
+    if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+      include(${CMAKE_CURRENT_LIST_DIR}/usher_architectures.cmake)
+      usher_default_architectures(CMAKE_CUDA_ARCHITECTURES)
+    endif()
+    enable_language(CUDA)
+  endif()
+endif()

@@ -1,0 +1,45 @@
+# How usher's own targets are declared. Nothing here changes a global flag.
+
+function(usher_set_options target)
+  set(warnings -Wall -Wextra -Wshadow -Wconversion)
+  list(JOIN warnings "," host_warnings)
+  target_compile_options(${target} PRIVATE
+    "$<$<COMPILE_LANGUAGE:CXX>:${warnings};-Wpedantic>"
+    "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=${host_warnings};--extended-lambda>")
+  if(USHER_WERROR)
+    target_compile_options(${target} PRIVATE
+      $<$<COMPILE_LANGUAGE:CXX>:-Werror> $<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>)
+  endif()
+  if(USHER_SANITIZE)
+    target_compile_options(${target} PRIVATE
+      -fsanitize=${USHER_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
+    target_link_options(${target} PRIVATE -fsanitize=${USHER_SANITIZE})
+  endif()
+  target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/src")
+  set_target_properties(${target} PROPERTIES
+    CXX_EXTENSIONS OFF RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+endfunction()
+
+# Without the toolkit, a .cu file is compiled as C++ and runs on CPU participants.
+function(usher_fill_target target visibility)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "SOURCES;LIBRARIES")
+  target_sources(${target} PRIVATE ${arg_SOURCES})
+  target_link_libraries(${target} ${visibility} usher::usher ${arg_LIBRARIES})
+  usher_set_options(${target})
+  if(NOT USHER_WITH_CUDA)
+    list(FILTER arg_SOURCES INCLUDE REGEX "\\.cu$")
+    set_source_files_properties(${arg_SOURCES} PROPERTIES LANGUAGE CXX)
+  endif()
+endfunction()
+
+# usher_add_library(NAME SOURCES ... LIBRARIES ...): code that usher's programs or tests share.
+function(usher_add_library target)
+  add_library(${target} STATIC)
+  usher_fill_target(${target} PUBLIC ${ARGN})
+endfunction()
+
+# usher_add_program(NAME SOURCES ... LIBRARIES ...): an executable in bin/.
+function(usher_add_program target)
+  add_executable(${target})
+  usher_fill_target(${target} PRIVATE ${ARGN})
+endfunction()

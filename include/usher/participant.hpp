@@ -1,0 +1,165 @@
+// A GPU, a partition of one, or a group of CPU threads.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+#include <type_traits>
+
+#include <usher/detail/access.hpp>
+#include <usher/detail/launch.hpp>
+#include <usher/error.hpp>
+
+// The types behind cudaStream_t and CUstream, and behind CUcontext.
+struct CUstream_st;
+struct CUctx_st;
+
+namespace usher {
+namespace detail {
+class backend;
+class runtime;
+}  // namespace detail
+
+/// The grid of `participant::launch_team` on a GPU. A CPU participant uses all of its threads.
+struct team_shape {
+  unsigned threads_per_block = 256;
+  /// At most this many blocks on each multiprocessor. Zero means as many as fit.
+  unsigned blocks_per_multiprocessor = 0;
+};
+
+/// Keeps a participant's CUDA context current on the calling thread, until it is destroyed.
+class [[nodiscard]] context_scope {
+ public:
+  ~context_scope();
+  context_scope(const context_scope&) = delete;
+  context_scope& operator=(const context_scope&) = delete;
+
+ private:
+  friend struct detail::access;
+  explicit context_scope(CUctx_st* context);
+
+  bool pushed_;
+};
+
+/// Something that runs kernels, with its own memory and its own slots. The arbiter's `attach`
+/// functions make participants; this is a handle, and its copies refer to the same one.
+class participant {
+ public:
+  /// Such as "gpu0", "gpu0.2" or "cpu1".
+  [[nodiscard]] const std::string& name() const;
+
+  /// Its number on this machine, from 0 in order of attachment. `push_to` takes it.
+  [[nodiscard]] unsigned index() const;
+
+  /// False for CPU threads.
+  [[nodiscard]] bool is_gpu() const;
+
+  /// The CUDA device's number, or -1.
+  [[nodiscard]] int device() const;
+
+  /// How many multiprocessors it has; for a CPU participant, how many threads.
+  [[nodiscard]] unsigned multiprocessors() const;
+
+  /// The stream that `launch` uses, or null for a CPU participant.
+  [[nodiscard]] CUstream_st* stream() const;
+
+  /// Its CUDA context, or null for a CPU participant.
+  [[nodiscard]] CUctx_st* context() const;
+
+  /// Makes its context current, for allocations and launches of your own.
+  context_scope make_current() const;
+
+  /// Starts `function(i)` for each `i` below `count`, after the participant's earlier launches.
+  template <class Function, class Compiler = detail::this_compiler>
+  void launch(std::size_t count, Function function) const {
+    check_launch(&function, sizeof function, runs_here<Function>());
+    if (count == 0) return;
+    if (!is_gpu()) {
+      if constexpr (detail::runs_on_cpu<Function>) {
+        launch_on_threads(count, [function](std::size_t begin, std::size_t end) mutable {
+          for (std::size_t i = begin; i != end; ++i) function(i);
+        });
+      }
+      return;
+    }
+#if defined(__CUDACC__)
+    void* arguments[] = {&count, &function};
+    const context_scope scope = make_current();
+    const std::size_t blocks = std::min((count - 1) / 256 + 1, std::size_t{1} << 24);
+    launch_kernel<detail::kernel_for<Function, false>>(static_cast<unsigned>(blocks), 256,
+                                                       arguments);
+#endif
+  }
+
+  /// Starts `function(team)` once on each thread of a launch that is resident all at once. Use it
+  /// for `drain`, `work_range` and barriers.
+  template <class Function, class Compiler = detail::this_compiler>
+  void launch_team(Function function, team_shape shape = {}) const {
+    check_launch(&function, sizeof function, runs_here<Function>());
+    check_shape(shape);
+    if (!is_gpu()) {
+      if constexpr (detail::runs_on_cpu<Function>) {
+        launch_team_on_threads([function](const team& all) mutable { function(all); });
+      }
+      return;
+    }
+#if defined(__CUDACC__)
+    using kernel = detail::kernel_for<Function, true>;
+    const context_scope scope = make_current();
+    int fit = 0;
+    check_cuda(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
+        &fit, kernel::address(), static_cast<int>(shape.threads_per_block), 0));
+    unsigned each = std::max(static_cast<unsigned>(fit), 1U);
+    if (shape.blocks_per_multiprocessor != 0)
+      each = std::min(each, shape.blocks_per_multiprocessor);
+    void* arguments[] = {&function};
+    launch_kernel<kernel>(each * multiprocessors(), shape.threads_per_block, arguments);
+#endif
+  }
+
+  /// Puts the work that is now in `stream` under `wait` and fault detection. Call it after each
+  /// launch of your own, or after the last of several.
+  void watch(CUstream_st* stream) const;
+
+  /// Like `arbiter::wait`, for this participant's work alone.
+  void wait() const;
+
+ private:
+  friend struct detail::access;
+  participant(std::shared_ptr<detail::runtime> runtime, detail::backend* backend)
+      : runtime_{std::move(runtime)}, backend_{backend} {}
+
+  template <class Function, class Compiler = detail::this_compiler>
+  [[nodiscard]] bool runs_here() const {
+    return is_gpu() ? std::is_same_v<Compiler, detail::cuda_compiler>
+                    : detail::runs_on_cpu<Function>;
+  }
+
+#if defined(__CUDACC__)
+  template <class Kernel>
+  void launch_kernel(unsigned blocks, unsigned threads, void** arguments) const {
+    static_cast<void>(&Kernel::registered);
+    check_cuda(cudaLaunchKernel(Kernel::address(), blocks, threads, arguments, 0, stream()));
+    watch(stream());
+  }
+
+  void check_cuda(cudaError_t result) const {
+    if (result == cudaSuccess) return;
+    cudaGetLastError();
+    throw error{errc::cuda_error, cudaGetErrorString(result), {}, name()};
+  }
+#endif
+
+  void check_launch(const void* function, std::size_t bytes, bool compiled_for_this) const;
+  void check_shape(team_shape shape) const;
+  void launch_on_threads(std::size_t count,
+                         std::function<void(std::size_t, std::size_t)> run) const;
+  void launch_team_on_threads(std::function<void(const team&)> run) const;
+
+  std::shared_ptr<detail::runtime> runtime_;
+  detail::backend* backend_;
+};
+
+}  // namespace usher

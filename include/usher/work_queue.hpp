@@ -1,0 +1,137 @@
+// A queue of tasks that participants steal from one another.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include <usher/detail/queue_owner.hpp>
+#include <usher/work_queue_ref.hpp>
+
+namespace usher {
+
+/// Settings of a queue.
+struct work_queue_options {
+  /// The most tasks that the arbiter's pool holds, beyond those in participants' own memory. The
+  /// pool grows in ordinary host memory as it is used.
+  std::uint64_t capacity = std::uint64_t{1} << 24;
+
+  /// Pinned memory for tasks on their way between participants, from 32 KiB to 256 MiB.
+  std::size_t pinned_bytes = std::size_t{4} << 20;
+};
+
+template <class T>
+class work_queue;
+
+/// Lets kernels push from outside a task. The round cannot finish while a producer is open.
+template <class T>
+class producer {
+ public:
+  /// The handle for kernels that run on `who`.
+  [[nodiscard]] producer_ref<T> ref(const participant& who) const {
+    return detail::access::make<producer_ref<T>>(token_.port_for(who), token_.number());
+  }
+
+  /// Says that its kernels have ended and will push no more. The destructor does the same.
+  void close() noexcept { token_.close(); }
+
+ private:
+  friend class work_queue<T>;
+  explicit producer(const detail::queue_owner& queue) : token_{queue} {}
+
+  detail::producer_token token_;
+};
+
+/// Tasks of a trivially copyable type of up to 256 bytes, run in no fixed order, each exactly once.
+/// A round is: push, close, drain. It is finished when it is closed and every task has run.
+template <class T>
+class work_queue {
+  static_assert(detail::check_task_type<T>());
+
+ public:
+  /// Creates the queue, or opens the one with this name.
+  explicit work_queue(arbiter& owner, const object_name& name = {},
+                      const work_queue_options& options = {})
+      : queue_{owner,
+               name,
+               {.kind = detail::object_kind::work_queue,
+                .element_bytes = detail::stride_of<T>,
+                .size = options.capacity,
+                .type_hash = detail::type_hash<T>(),
+                .pinned_bytes = options.pinned_bytes}} {}
+
+  /// The handle for kernels that run on `who`, for the present round only.
+  [[nodiscard]] work_queue_ref<T> ref(const participant& who) const {
+    return detail::access::make<work_queue_ref<T>>(queue_.port_for(&who));
+  }
+
+  /// Adds a task. Throws `full` or `closed` if it cannot.
+  void push(const T& task) const { queue_.push({&task, 1, sizeof(T)}, detail::anywhere); }
+
+  /// Adds many tasks. If it throws, the message says how many went in.
+  void push(std::span<const T> tasks) const { queue_.push(bytes_of(tasks), detail::anywhere); }
+
+  /// Adds a task: `ok`, `full`, `closed` or a fault.
+  status try_push(const T& task) const {
+    std::size_t pushed = 0;
+    return queue_.try_push({&task, 1, sizeof(T)}, detail::anywhere, pushed);
+  }
+
+  /// Adds a task that only the participant with this `index()` runs. It is never stolen.
+  void push_to(unsigned participant, const T& task) const { push_to(participant, {&task, 1}); }
+
+  /// Adds many tasks for one participant.
+  void push_to(unsigned participant, std::span<const T> tasks) const {
+    detail::require_index(queue_.entry().host().to, participant, detail::max_participants);
+    queue_.push(bytes_of(tasks), participant);
+  }
+
+  /// Opens a producer. Call it before `close`.
+  [[nodiscard]] producer<T> open_producer() const { return producer<T>{queue_}; }
+
+  /// Says that no host thread, in any process, will push again in this round. Tasks still may.
+  void close() const { queue_.close(); }
+
+  /// Ends the round on every participant: tasks that have not started are dropped.
+  void cancel() const { host_ref().cancel(); }
+
+  /// Waits for the round to end, and returns `finished` or `cancelled`.
+  errc wait() const { return queue_.wait(); }
+
+  /// Opens the next round, once this one is finished or cancelled; otherwise throws `not_finished`.
+  /// Earlier refs see only a finished queue. Each process that shares the queue calls this.
+  void reset() { queue_.reset(); }
+
+  /// As `work_queue_ref::drain`, on the calling host thread.
+  template <class Run>
+  errc drain(Run&& run) const {
+    return host_ref().drain(run);
+  }
+
+  /// As `work_queue_ref::drain_for`, on the calling host thread.
+  template <class Run>
+  errc drain_for(duration budget, Run&& run) const {
+    return host_ref().drain_for(budget, run);
+  }
+
+  /// As `work_queue_ref::join`, for the calling host thread.
+  consumer<T> join() const { return host_ref().join(); }
+
+  /// Who ran and who stole how much.
+  [[nodiscard]] queue_stats stats() const { return queue_.stats(); }
+
+ private:
+  friend struct detail::access;
+
+  static detail::task_bytes bytes_of(std::span<const T> tasks) {
+    return {tasks.data(), tasks.size(), sizeof(T)};
+  }
+
+  [[nodiscard]] work_queue_ref<T> host_ref() const {
+    return detail::access::make<work_queue_ref<T>>(queue_.port_for(nullptr));
+  }
+
+  detail::queue_owner queue_;
+};
+
+}  // namespace usher

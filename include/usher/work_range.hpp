@@ -1,0 +1,46 @@
+// A range of indices that participants share out as they go.
+#pragma once
+
+#include <cstdint>
+
+#include <usher/detail/object.hpp>
+#include <usher/work_range_ref.hpp>
+
+namespace usher {
+
+/// The indices from 0 to `size - 1`, handed out in chunks that shrink toward the end.
+class work_range {
+ public:
+  /// Creates a range of 1 to 2^63 indices, or opens the one with this name.
+  work_range(arbiter& owner, std::uint64_t size, const object_name& name = {});
+
+  /// The handle for kernels that run on `who`. Attach every participant first: the size of chunks
+  /// depends on how many there are.
+  [[nodiscard]] work_range_ref ref(const participant& who) const;
+
+  /// The number of indices.
+  [[nodiscard]] std::uint64_t size() const;
+
+  /// As `work_range_ref::for_each`, on the calling host thread.
+  template <class Visit>
+  void for_each(Visit&& visit) const {
+    make_ref(object_.host()).for_each(visit);
+  }
+
+  /// As `work_range_ref::for_each_chunk`, on the calling host thread.
+  template <class Visit>
+  void for_each_chunk(Visit&& visit) const {
+    make_ref(object_.host()).for_each_chunk(visit);
+  }
+
+  /// Makes every index available again. No caller may be in `for_each`. Refs stay valid.
+  void reset() const;
+
+ private:
+  friend struct detail::access;
+  [[nodiscard]] work_range_ref make_ref(const detail::binding& at) const;
+
+  detail::object object_;
+};
+
+}  // namespace usher

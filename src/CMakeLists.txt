@@ -1,0 +1,70 @@
+add_library(usher
+  backends/backend.cpp
+  backends/cpu_backend.cpp
+  backends/kernel_registry.cpp
+  engine/directory.cpp
+  engine/engine.cpp
+  engine/hub.cpp
+  engine/hub_control.cpp
+  engine/hub_letters.cpp
+  engine/switchboard.cpp
+  engine/trace.cpp
+  owners/arbiter.cpp
+  owners/error.cpp
+  owners/object.cpp
+  owners/participant.cpp
+  owners/queue_owner.cpp
+  owners/synchronization.cpp
+  owners/work_range.cpp
+  runtime/home.cpp
+  runtime/runtime.cpp
+  runtime/runtime_wait.cpp
+  services/atomic_service.cpp
+  services/barrier_service.cpp
+  services/mutex_service.cpp
+  services/proxy_service.cpp
+  services/queue_service.cpp
+  services/queue_tree.cpp
+  services/range_service.cpp
+  services/semaphore_service.cpp
+  services/services.cpp
+  services/task_pool.cpp
+  support/os_linux.cpp
+  support/thread.cpp)
+add_library(usher::usher ALIAS usher)
+
+# The CUDA back end loads the driver at run time, so it needs only the toolkit's headers.
+if(USHER_WITH_CUDA)
+  target_sources(usher PRIVATE
+    backends/cuda_backend.cpp backends/cuda_driver.cpp backends/cuda_sites.cpp)
+  target_include_directories(usher SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+else()
+  target_sources(usher PRIVATE backends/gpu_none.cpp)
+endif()
+
+target_compile_features(usher PUBLIC cxx_std_20)
+target_include_directories(usher PUBLIC
+  "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/device>"
+  "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
+  "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
+target_include_directories(usher SYSTEM PRIVATE "${USHER_CONCURRENTQUEUE_DIR}")
+target_link_libraries(usher PUBLIC Threads::Threads PRIVATE Boost::thread ${CMAKE_DL_LIBS})
+# A flag rather than cuda_std_20, which CMake before 3.25.2 does not know for nvcc.
+set(has_standard "$<IN_LIST:$<TARGET_PROPERTY:CUDA_STANDARD>,20$<SEMICOLON>23$<SEMICOLON>26>")
+target_compile_options(usher INTERFACE
+  "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<NOT:${has_standard}>>:-std=c++20>")
+
+function(usher_finish_library target)
+  usher_set_options(${target})
+  set_target_properties(${target} PROPERTIES
+    POSITION_INDEPENDENT_CODE ON VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION})
+endfunction()
+usher_finish_library(usher)
+
+if(USHER_WITH_MPI)
+  add_library(usher_mpi mpi/connect.cpp mpi/courier.cpp)
+  add_library(usher::mpi ALIAS usher_mpi)
+  target_link_libraries(usher_mpi PUBLIC usher::usher MPI::MPI_CXX)
+  set_target_properties(usher_mpi PROPERTIES EXPORT_NAME mpi INSTALL_RPATH "$ORIGIN")
+  usher_finish_library(usher_mpi)
+endif()

@@ -1,0 +1,95 @@
+#include "backends/backend.hpp"
+
+#include <bit>
+#include <cstddef>
+
+#include <usher/detail/combine.hpp>
+
+#include "runtime/runtime.hpp"
+
+namespace usher::detail {
+
+backend::backend(runtime& owner, backend_facts facts, u64 arena_bytes)
+    : owner_{owner},
+      facts_{std::move(facts)},
+      layout_{facts_.desks, arena_bytes},
+      arena_{layout_.arena_at, layout_.bytes - layout_.arena_at} {}
+
+void backend::place(char* memory, char* region_view, local_state& state) {
+  memory_ = memory;
+  region_base_ = region_view;
+  state.header = reinterpret_cast<const region_header*>(region_view);
+  state.heartbeat_limit = owner_.shared().header.heartbeat_limit;
+  state.desks = memory + layout_.desks_at;
+  state.desk_taken = reinterpret_cast<u32*>(memory + local_layout::flags_at);
+  state.desk_count = layout_.desks;
+  state.channel_index = facts_.index;
+  state.resident_threads = facts_.resident_threads;
+  state.process = this;
+  // No heartbeat has this value, so the first check starts the clock.
+  state.last_beat = u64{1} << 63;
+  state.ring_next = state.ring_taken = ring_start;
+  for (slot_turn& turn : state.turns) turn = {ticket_start, make_turn(ticket_start, {})};
+}
+
+port backend::port_to(u32 handle) const {
+  // A funnel for every eight multiprocessors keeps few requests in flight, and its word cool.
+  const u32 funnels =
+      is_gpu() ? std::clamp(std::bit_floor(facts_.processors / 8), 1U, most_funnels) : 1;
+  return {reinterpret_cast<local_state*>(memory_),
+          reinterpret_cast<channel*>(region_base_ + offsetof(region, channels)) + facts_.index,
+          handle,
+          static_cast<u8>(is_gpu()),
+          static_cast<u8>(facts_.index >= max_participants),
+          static_cast<u8>(funnels)};
+}
+
+void backend::watch(CUstream_st* /*stream*/) {
+  throw error{errc::unsupported, "a CPU participant has no streams to watch", {}, facts_.name};
+}
+
+std::optional<binding> backend::bind(u32 handle, u32 zeroed, u64 least, u64 wanted, u64& given) {
+  const std::lock_guard lock{mutex_};
+  given = wanted > least ? std::clamp(arena_.largest_gap() / 2, least, wanted) : least;
+  const std::optional<u64> offset = given == 0 ? 0 : arena_.allocate(given);
+  if (!offset) return std::nullopt;
+  return binding{port_to(handle), memory_ + *offset, last_serial_ += 2, zeroed};
+}
+
+void backend::unbind(const binding& at, u64 bytes) {
+  const std::lock_guard lock{mutex_};
+  if (bytes != 0) arena_.release(static_cast<u64>(at.state - memory_), bytes);
+}
+
+u64 backend::failure_word() const {
+  const channel& wire = owner_.shared().channels.at(facts_.index);
+  for (const u64 word :
+       {noticed_.load(), load(&wire.fault), load(&wire.stray), load(&wire.verdict)}) {
+    if (word != 0) return word;
+  }
+  return 0;
+}
+
+void backend::fail(failure cause, std::optional<error> described) {
+  {
+    const std::lock_guard lock{mutex_};
+    if (failure_word() != 0) return;
+    described_ = std::move(described);
+    noticed_ = pack(cause);
+  }
+  if (is_gpu()) {
+    owner_.try_control({.what = order::report, .participant = facts_.index, .number = pack(cause)});
+  } else {
+    record(port_to(no_object), cause);
+  }
+}
+
+std::optional<error> backend::trouble() const {
+  const std::lock_guard lock{mutex_};
+  if (described_) return described_;
+  const u64 word = failure_word();
+  if (word == 0) return std::nullopt;
+  return owner_.explain(unpack_failure(word), facts_.name);
+}
+
+}  // namespace usher::detail

@@ -1,0 +1,115 @@
+// What the host keeps for a participant, whatever runs its work.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include <usher/detail/local_state.hpp>
+#include <usher/error.hpp>
+#include <usher/participant.hpp>
+
+#include "support/arena.hpp"
+
+namespace usher::detail {
+
+class runtime;
+
+/// How a participant's own memory is laid out: its `local_state`, the flags of its desks, the
+/// desks, and the arena for objects.
+struct local_layout {
+  local_layout(u32 desk_count, u64 arena_size)
+      : desks{desk_count},
+        desks_at{round_up(flags_at + u64{desks} * sizeof(u32))},
+        arena_at{desks_at + u64{desks} * desk_bytes},
+        bytes{arena_at + round_up(arena_size)} {}
+
+  static constexpr u64 flags_at = round_up(sizeof(local_state));
+  u32 desks;
+  u64 desks_at;
+  u64 arena_at;
+  u64 bytes;
+};
+
+/// The facts that differ between kinds of participant.
+struct backend_facts {
+  std::string name;
+  u32 index = 0;
+  int device = -1;
+  u32 processors = 1;
+  u32 resident_threads = 1;
+  u32 desks = 1;
+};
+
+class backend {
+ public:
+  backend(runtime& owner, backend_facts facts, u64 arena_bytes);
+  virtual ~backend() = default;
+  backend(const backend&) = delete;
+  backend& operator=(const backend&) = delete;
+
+  [[nodiscard]] runtime& owner() const { return owner_; }
+  [[nodiscard]] const backend_facts& facts() const { return facts_; }
+  [[nodiscard]] bool is_gpu() const { return facts_.device >= 0; }
+
+  /// The way to an object, and the region's address, as this participant sees them.
+  [[nodiscard]] port port_to(u32 handle) const;
+  [[nodiscard]] char* region_base() const { return region_base_; }
+
+  [[nodiscard]] virtual CUstream_st* stream() const { return nullptr; }
+  [[nodiscard]] virtual CUctx_st* context() const { return nullptr; }
+  virtual void watch(CUstream_st* stream);
+
+  /// Waits for all work, watched or not, and lets go of threads and device memory.
+  virtual void shut_down() noexcept {}
+
+  /// Sets memory aside for an object. `wanted` bytes are given if they leave as many free.
+  std::optional<binding> bind(u32 handle, u32 zeroed, u64 least, u64 wanted, u64& given);
+  void unbind(const binding& at, u64 bytes);
+
+  /// Launched and watched work: how much has been started, and how much has ended.
+  [[nodiscard]] u64 started() const { return started_; }
+  [[nodiscard]] bool is_idle() const { return ended_ == started_; }
+
+  /// Fails the participant for a cause that the host noticed.
+  void fail(failure cause, std::optional<error> described = std::nullopt);
+
+  /// The error that ended the participant, if any has.
+  [[nodiscard]] std::optional<error> trouble() const;
+  [[nodiscard]] bool has_failed() const { return failure_word() != 0; }
+
+  // Kept by `runtime`: whether `wait` has thrown its error, and when it was last checked for locks.
+  std::atomic<bool> reported = false;
+  std::atomic<u64> audited_at_start = 0;
+  u64 idle_since = 0;
+
+ protected:
+  [[nodiscard]] const local_layout& layout() const { return layout_; }
+
+  /// Says where the participant's zeroed memory and its view of the region are, and fills in the
+  /// `local_state` that belongs at the start of that memory.
+  void place(char* memory, char* region_view, local_state& state);
+
+  void note_started() { ++started_; }
+  void note_ended() { ++ended_; }
+
+ private:
+  [[nodiscard]] u64 failure_word() const;
+
+  runtime& owner_;
+  backend_facts facts_;
+  local_layout layout_;
+  char* memory_ = nullptr;
+  char* region_base_ = nullptr;
+  std::atomic<u64> started_ = 0;
+  std::atomic<u64> ended_ = 0;
+  std::atomic<u64> noticed_ = 0;
+
+  mutable std::mutex mutex_;
+  arena arena_;
+  u32 last_serial_ = 0;
+  std::optional<error> described_;
+};
+
+}  // namespace usher::detail

@@ -1,0 +1,92 @@
+#include "backends/cpu_backend.hpp"
+
+#include "runtime/runtime.hpp"
+
+namespace usher::detail {
+namespace {
+
+thread_local backend* current_participant = nullptr;
+
+}  // namespace
+
+u64 cpu_thread_number() {
+  static std::atomic<u64> last = 0;
+  static thread_local const u64 mine = ++last;
+  return mine;
+}
+
+host_backend::host_backend(runtime& owner, backend_facts facts, u64 arena_bytes)
+    : backend{owner, std::move(facts), arena_bytes}, memory_{layout().bytes} {
+  place(memory_.data(), owner.shared().base(), *reinterpret_cast<local_state*>(memory_.data()));
+}
+
+cpu_backend::cpu_backend(runtime& owner, backend_facts facts, u64 arena_bytes)
+    : host_backend{owner, std::move(facts), arena_bytes} {
+  try {
+    for (u32 thread = 0; thread < this->facts().processors; ++thread) {
+      threads_.emplace_back("usher-cpu", [this, thread] { serve(thread); });
+    }
+  } catch (...) {
+    cpu_backend::shut_down();
+    throw;
+  }
+}
+
+cpu_backend::~cpu_backend() { cpu_backend::shut_down(); }
+
+backend* cpu_backend::of_this_thread() { return current_participant; }
+
+void cpu_backend::run_on_all(std::function<void(u32)> body) {
+  const std::lock_guard lock{mutex_};
+  jobs_.push_back(std::move(body));
+  note_started();
+  changed_.notify_all();
+}
+
+void cpu_backend::shut_down() noexcept {
+  {
+    const std::lock_guard lock{mutex_};
+    stopping_ = true;
+    changed_.notify_all();
+  }
+  threads_.clear();
+}
+
+void cpu_backend::serve(u32 thread) noexcept {
+  current_participant = this;
+  std::unique_lock lock{mutex_};
+  for (u64 next = 0;; ++next) {
+    changed_.wait(lock, [&] { return jobs_done_ == next && (stopping_ || !jobs_.empty()); });
+    if (jobs_.empty()) return;
+    const std::function<void(u32)>& body = jobs_.front();
+    lock.unlock();
+    run_guarded(body, thread);
+    lock.lock();
+    if (++threads_done_ != facts().processors) continue;
+    threads_done_ = 0;
+    jobs_.pop_front();
+    ++jobs_done_;
+    note_ended();
+    changed_.notify_all();
+  }
+}
+
+void cpu_backend::run_guarded(const std::function<void(u32)>& body, u32 thread) noexcept {
+  const auto fail_with = [this](errc code, std::string_view detail, std::string object = {}) {
+    fail({code, no_object, 0}, error{code, detail, std::move(object), facts().name});
+  };
+  try {
+    if (has_failed()) return;
+    const std::function<void(u32)> mine = body;
+    mine(thread);
+  } catch (const error& cause) {
+    fail_with(status{cause.code()}.failed() ? cause.code() : errc::kernel_fault,
+              status{cause.code()}.failed() ? cause.detail() : cause.what(), cause.object());
+  } catch (const std::exception& cause) {
+    fail_with(errc::kernel_fault, cause.what());
+  } catch (...) {
+    fail_with(errc::kernel_fault, "an exception that is not a std::exception");
+  }
+}
+
+}  // namespace usher::detail

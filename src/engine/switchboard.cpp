@@ -1,0 +1,281 @@
+#include "engine/switchboard.hpp"
+
+#include <bit>
+#include <cstring>
+
+namespace usher::detail {
+namespace {
+
+// A ticket is: incarnation | channel (8 bits) | slot (8) | cell (8).
+constexpr u32 bare_cell = slot_cells;
+constexpr u32 parked_cell = slot_cells + 1;
+constexpr ticket discarded = slot_cells + 2;
+
+constexpr ticket make_ticket(u32 incarnation, u32 channel_index, u32 slot, u32 cell) {
+  return u64{incarnation} << 24 | channel_index << 16 | slot << 8 | cell;
+}
+
+template <class Visit>
+void for_each_bit(u64 mask, Visit visit) {
+  for (; mask != 0; mask &= mask - 1) visit(static_cast<u32>(std::countr_zero(mask)));
+}
+
+u32 tag_at(const line& where) { return static_cast<u32>(load(&where.first) >> 62); }
+
+}  // namespace
+
+switchboard::switchboard(region& shared, request_handler& handler)
+    : region_{shared}, handler_{handler}, machine_{shared.host.machine}, stations_(max_channels) {
+  connected_.reserve(max_channels);
+}
+
+void switchboard::connect(u32 channel_index) {
+  station& at = stations_.at(channel_index);
+  at = {&region_.channels.at(channel_index), channel_index, at.incarnation + 1};
+  std::memset(at.wire, 0, sizeof(channel));
+  connected_.push_back(channel_index);
+}
+
+void switchboard::disconnect(u32 channel_index) {
+  std::erase(connected_, channel_index);
+  ++stations_.at(channel_index).incarnation;
+}
+
+bool switchboard::refuse(u32 channel_index, failure cause) {
+  station& at = stations_.at(channel_index);
+  if (at.verdict != 0) return false;
+  at.verdict = pack(cause);
+  wire_store(&at.wire->verdict, at.verdict);
+  return true;
+}
+
+u64 switchboard::refusal(const station& at) const {
+  return at.verdict != 0 ? at.verdict : load(&region_.header.abort);
+}
+
+void switchboard::cool_down() {
+  for (const u32 index : connected_) {
+    station& at = stations_[index];
+    at.warm = at.recent;
+    at.recent = 0;
+  }
+}
+
+bool switchboard::poll(bool everything) {
+  bool found = false;
+  if (++cursor_ >= connected_.size()) cursor_ = 0;
+  // By position: serving a request may connect another channel.
+  for (std::size_t i = 0; i < connected_.size(); ++i) {
+    station& at = stations_[connected_[i]];
+    const bool in_full = everything || i == cursor_;
+    if (in_full) check_for_fault(at);
+    if (in_full || at.warm != 0) found |= poll_station(at, in_full ? ~u64{0} : at.warm);
+    found |= drain_ring(at.index);
+  }
+  if (!undos_.empty()) run_undos();
+  return found;
+}
+
+void switchboard::check_for_fault(station& at) {
+  if (at.verdict != 0) return;
+  for (const u64 word : {wire_load(&at.wire->fault), wire_load(&at.wire->stray)}) {
+    if (word != 0) handler_.fail(at.index, unpack_failure(word));
+  }
+}
+
+bool switchboard::poll_station(station& at, u64 slots) {
+  // No branch depends on these loads, so their cache misses overlap.
+  u64 fresh = 0;
+  for_each_bit(slots & low_bits(call_slots), [&](u32 slot) {
+    fresh |= u64{tag_at(at.wire->calls[slot].head) != at.tags[slot].head} << slot;
+  });
+  for_each_bit(slots >> call_slots, [&](u32 slot) {
+    fresh |= u64{tag_at(at.wire->parks[slot].head) != at.parks[slot].number} << (call_slots + slot);
+  });
+  if (fresh == 0) return false;
+
+  for_each_bit(fresh & low_bits(call_slots), [&](u32 slot) {
+    const call_slot& wire = at.wire->calls[slot];
+    const u32 cells = smaller(unpack_heading(decode(load(&wire.head)).meta).cells, slot_cells);
+    for (u32 cell = 0; cell < cells; cell += 4) __builtin_prefetch(&wire.cells[cell]);
+  });
+  bool served = false;
+  for_each_bit(fresh, [&](u32 slot) {
+    served |= slot < call_slots ? serve_call(at, slot) : serve_park(at, slot - call_slots);
+  });
+  at.warm |= fresh;
+  at.recent |= fresh;
+  return served;
+}
+
+bool switchboard::serve_call(station& at, u32 slot) {
+  const call_slot& wire = at.wire->calls[slot];
+  const line first = wire_load(&wire.head);
+  if (!has_tag(first, at.tags[slot].head + 1)) return false;
+  const heading head = unpack_heading(decode(first).meta);
+  const bool in_pairs = head.code == op::compare_exchange;
+  if (head.cells > slot_cells || (in_pairs && (head.cells == 0 || head.cells % 2 != 0))) {
+    at.tags[slot].head = (at.tags[slot].head + 1) & tag_mask;
+    handler_.fail(at.index, {errc::protocol_error, no_object, 0});
+    return true;
+  }
+
+  const slot_tags tags = at.tags[slot].after(head.cells);
+  std::array<message, slot_cells> cells;
+  bool whole = true;
+  for (u32 cell = 0; cell < head.cells; ++cell) {
+    const line seen = wire_load(&wire.cells[cell]);
+    whole &= has_tag(seen, tags.cell(cell));
+    cells[cell] = decode(seen);
+  }
+  if (!whole) return false;
+  at.tags[slot] = tags;
+
+  // A host thread that has seen a kernel end must also see that kernel's adds.
+  if (at.index >= max_participants) {
+    for (std::size_t i = 0; i < connected_.size(); ++i) drain_ring(connected_[i]);
+  }
+  if (head.cells != 0) {
+    serve_cells(at, slot, head, std::span{cells}.first(head.cells));
+    return true;
+  }
+  const request asked{head.code, false, caller(at.index), {0, decode(first).value}};
+  const ticket from = make_ticket(at.incarnation, at.index, slot, bare_cell);
+  if (const auto answer = ask(at, head.handle, asked, from))
+    answer_call(at, slot, bare_cell, *answer);
+  return true;
+}
+
+void switchboard::serve_cells(station& at, u32 slot, heading head, std::span<const message> cells) {
+  std::array<reply, slot_cells> answers;
+  if (refusal(at) == 0 && handler_.serve_all(head.handle, head.code, cells, answers)) {
+    for (u32 cell = 0; cell < head.cells; ++cell) answer_call(at, slot, cell, answers[cell]);
+    return;
+  }
+  const u32 width = head.code == op::compare_exchange ? 2 : 1;
+  for (u32 cell = 0; cell < head.cells; cell += width) {
+    const operands with{static_cast<u32>(cells[cell].meta), cells[cell].value,
+                        cells[cell + width - 1].value};
+    const ticket from = make_ticket(at.incarnation, at.index, slot, cell);
+    // A pair's second cell gets a reply too, which nobody reads, to keep its phase in step.
+    if (width == 2) answer_call(at, slot, cell + 1, {});
+    if (const auto answer =
+            ask(at, head.handle, {head.code, false, caller(at.index), with}, from)) {
+      answer_call(at, slot, cell, *answer);
+    }
+  }
+}
+
+std::optional<reply> switchboard::ask(station& at, u32 handle, const request& asked, ticket from) {
+  if (const u64 cause = refusal(at); cause != 0) {
+    return reply{unpack_failure(cause).code, unpack_failure(cause).culprit};
+  }
+  const std::optional<reply> answer = handler_.serve(handle, asked, from);
+  if (answer && answer->code == errc::protocol_error) {
+    handler_.fail(at.index, {errc::protocol_error, handle, 0});
+  }
+  return answer;
+}
+
+void switchboard::answer_call(station& at, u32 slot, u32 cell, reply answer) {
+  call_slot& wire = at.wire->calls[slot];
+  const slot_tags& tags = at.tags[slot];
+  if (cell == bare_cell) {
+    wire_store(&wire.answer, encode(tags.answer, pack(answer)));
+  } else {
+    wire_store(&wire.answers[cell], encode(tags.cell(cell), pack(answer)));
+  }
+}
+
+bool switchboard::serve_park(station& at, u32 slot) {
+  const park_slot& wire = at.wire->parks[slot];
+  park_record& record = at.parks[slot];
+  const line first = wire_load(&wire.head);
+  const auto number = static_cast<u32>(first.first >> 62);
+  if (number == record.number || !has_tag(first, number)) return false;
+  const heading head = unpack_heading(decode(first).meta);
+  if (head.code == op::withdraw) {
+    // A number that was skipped belongs to a request that is withdrawn before it was ever seen.
+    if (number != ((record.number + 1) & tag_mask)) record.state = park_record::stage::done;
+    record.number = number;
+    withdraw_park(at, slot);
+    return true;
+  }
+  const line second = wire_load(&wire.index);
+  if (!has_tag(second, number)) return false;
+  const operands with{static_cast<u32>(decode(second).meta), decode(first).value};
+  record = {
+      number, park_record::stage::waiting, head.handle, {head.code, true, caller(at.index), with}};
+  const ticket from = make_ticket(at.incarnation, at.index, slot, parked_cell);
+  if (const auto answer = ask(at, head.handle, record.asked, from)) answer_park(at, slot, *answer);
+  return true;
+}
+
+void switchboard::withdraw_park(station& at, u32 slot) {
+  park_record& record = at.parks[slot];
+  const park_record::stage before = record.state;
+  record.state = park_record::stage::withdrawing;
+  if (before == park_record::stage::waiting) {
+    handler_.withdraw(record.handle, make_ticket(at.incarnation, at.index, slot, parked_cell));
+  } else {
+    answer_park(at, slot, {before == park_record::stage::granted ? errc::ok : errc::timed_out});
+  }
+}
+
+void switchboard::answer_park(station& at, u32 slot, reply answer) {
+  park_record& record = at.parks[slot];
+  const bool granted = answer.code == errc::ok && record.asked.code == op::acquire;
+  const bool unwanted = record.state == park_record::stage::withdrawing;
+  if (granted && unwanted) {
+    undos_.push_back(
+        {record.handle, {op::release, false, record.asked.from, {record.asked.with.index, 1}}});
+  }
+  record.state = granted && !unwanted ? park_record::stage::granted : park_record::stage::done;
+  wire_store(&at.wire->parks[slot].answer, encode(record.number, pack(answer)));
+  at.warm |= u64{1} << (call_slots + slot);
+}
+
+/// Gives back what was granted to callers that had stopped waiting.
+void switchboard::run_undos() {
+  while (!undos_.empty()) {
+    const undo next = undos_.back();
+    undos_.pop_back();
+    handler_.serve(next.handle, next.asked, discarded);
+  }
+}
+
+void switchboard::deliver(ticket to, reply answer) {
+  const u32 cell = to & 0xff;
+  const u32 slot = to >> 8 & 0xff;
+  station& at = stations_.at(to >> 16 & 0xff);
+  if (to == discarded || to >> 24 != at.incarnation) return;
+  if (cell == parked_cell) {
+    answer_park(at, slot, answer);
+  } else {
+    answer_call(at, slot, cell, answer);
+  }
+}
+
+bool switchboard::drain_ring(u32 channel_index) {
+  station& at = stations_[channel_index];
+  u32 taken = 0;
+  for (; taken < ring_lines; ++taken) {
+    const u32 position = at.ring_position;
+    const line seen = wire_load(&at.wire->ring[position % ring_lines]);
+    if (!has_tag(seen, ring_tag(position))) break;
+    ++at.ring_position;
+    __builtin_prefetch(&at.wire->ring[(position + 16) % ring_lines]);
+    if (at.verdict != 0) continue;
+    const message sent = decode(seen);
+    const auto handle = static_cast<u32>(sent.meta & low_bits(handle_bits));
+    const errc cause = handler_.post(handle, caller(at.index),
+                                     static_cast<u32>(sent.meta >> handle_bits), sent.value);
+    if (cause != errc::ok) handler_.fail(at.index, {cause, handle, 0});
+    // Senders that wait for room need not wait for the whole ring.
+    if (taken % 256 == 255) wire_store(&at.wire->ring_taken, at.ring_position - ring_start);
+  }
+  if (taken != 0) wire_store(&at.wire->ring_taken, at.ring_position - ring_start);
+  return taken != 0;
+}
+
+}  // namespace usher::detail

@@ -1,0 +1,118 @@
+#include <usher/participant.hpp>
+
+#include <cstddef>
+#include <cstring>
+#include <map>
+
+#include <usher/detail/health.hpp>
+
+#include "runtime/runtime.hpp"
+
+namespace usher {
+namespace {
+
+using namespace detail;
+
+/// Finds an object for which a functor holds another participant's ref and none of its own. A ref
+/// is known by its port: two addresses that only usher hands out, then a handle.
+std::optional<u32> find_foreign_ref(std::span<const std::byte> functor, const backend& mine) {
+  const std::vector<backend*> all = mine.owner().participants();
+  std::map<u32, bool> has_own;
+  for (std::size_t at = 0; at + sizeof(port) <= functor.size(); at += alignof(port)) {
+    port seen{};
+    std::memcpy(&seen, &functor[at], sizeof seen);
+    for (const backend* other : all) {
+      const port root = other->port_to(no_object);
+      if (seen.self == root.self && seen.wire == root.wire) has_own[seen.handle] |= other == &mine;
+    }
+  }
+  for (const auto& [handle, own] : has_own) {
+    if (!own) return handle;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+context_scope::context_scope(CUctx_st* context) : pushed_{context != nullptr} {
+  if (pushed_) push_context(context);
+}
+
+context_scope::~context_scope() {
+  if (pushed_) pop_context();
+}
+
+const std::string& participant::name() const { return backend_->facts().name; }
+unsigned participant::index() const { return backend_->facts().index; }
+bool participant::is_gpu() const { return backend_->is_gpu(); }
+int participant::device() const { return backend_->facts().device; }
+unsigned participant::multiprocessors() const { return backend_->facts().processors; }
+CUstream_st* participant::stream() const { return backend_->stream(); }
+CUctx_st* participant::context() const { return backend_->context(); }
+
+context_scope participant::make_current() const {
+  runtime_->require_open();
+  return detail::access::make<context_scope>(context());
+}
+
+void participant::watch(CUstream_st* stream) const {
+  runtime_->require_open();
+  backend_->watch(stream);
+}
+
+void participant::wait() const {
+  const profiler_range range{"usher::wait"};
+  runtime_->wait({&backend_, 1});
+}
+
+void participant::check_launch(const void* function, std::size_t bytes,
+                               bool compiled_for_this) const {
+  const profiler_range range{"usher::launch"};
+  runtime_->require_running();
+  if (std::optional<error> cause = backend_->trouble()) throw error{*cause};
+  if (!compiled_for_this) {
+    throw error{errc::unsupported,
+                is_gpu() ? "a launch on a GPU must be in a file that nvcc compiles"
+                         : "a __device__ lambda cannot run on CPU threads",
+                {},
+                name()};
+  }
+  if (const auto handle =
+          find_foreign_ref({static_cast<const std::byte*>(function), bytes}, *backend_)) {
+    throw runtime_->explain({errc::wrong_participant, *handle, 0}, name());
+  }
+}
+
+void participant::check_shape(team_shape shape) const {
+  if (shape.threads_per_block == 0 || shape.threads_per_block > 1024) {
+    throw error{errc::invalid_argument,
+                "a block has 1 to 1,024 threads, not " + std::to_string(shape.threads_per_block),
+                {},
+                name()};
+  }
+}
+
+void participant::launch_on_threads(std::size_t count,
+                                    std::function<void(std::size_t, std::size_t)> run) const {
+  const std::size_t step =
+      std::clamp<std::size_t>(count / (std::size_t{8} * multiprocessors()), 1, 1024);
+  auto next = std::make_shared<std::atomic<std::size_t>>(0);
+  static_cast<cpu_backend*>(backend_)->run_on_all(
+      [count, step, next, who = backend_, visit = std::move(run)](u32 /*thread*/) {
+        while (!who->has_failed()) {
+          const std::size_t begin = next->fetch_add(step);
+          if (begin >= count) return;
+          require(who->port_to(no_object), who->owner().shared().abort_code());
+          visit(begin, begin + std::min(step, count - begin));
+        }
+      });
+}
+
+void participant::launch_team_on_threads(std::function<void(const team&)> run) const {
+  static_cast<cpu_backend*>(backend_)->run_on_all(
+      [threads = multiprocessors(), visit = std::move(run)](u32 thread) {
+        visit(detail::access::make<team>(thread, threads));
+      });
+}
+
+}  // namespace usher

@@ -1,0 +1,139 @@
+#include <usher/detail/queue_owner.hpp>
+
+#include <cstring>
+
+#include "owners/state_size.hpp"
+#include "runtime/runtime.hpp"
+#include "services/queue_report.hpp"
+
+namespace usher::detail {
+namespace {
+
+u64 ask(const object& queue, op code, u64 value = 0) {
+  const port to = queue.host().to;
+  return require(to, call(to, code, {0, value}, memory_order::acq_rel));
+}
+
+queue_port make_port(const object& queue, const participant* who, u32 round) {
+  const backend& viewer = who == nullptr ? queue.owner().host() : access::backend_of(*who);
+  const binding at = who == nullptr ? queue.host() : queue.bind(*who);
+  const u32 stride = queue.spec().element_bytes;
+  const u32 shelves = shelves_of(viewer);
+  const u64 capacity = (queue.state_bytes(who) - at.zeroed) / shelves / stride;
+  // A warp for each scheduler keeps a multiprocessor busy.
+  const u32 saturation = viewer.facts().processors * (viewer.is_gpu() ? 4 : 1);
+  return {at,        queue.pinned(who), round,
+          stride,    shelves,           static_cast<u32>(smaller<u64>(capacity, most_on_shelf)),
+          saturation};
+}
+
+}  // namespace
+
+queue_owner::queue_owner(arbiter& owner, const object_name& name, const object_spec& spec)
+    : object_{owner, name, spec}, round_{static_cast<u32>(ask(object_, op::load))} {}
+
+queue_port queue_owner::port_for(const participant* who) const {
+  return make_port(object_, who, load(&round_));
+}
+
+errc queue_owner::try_push(task_bytes tasks, u32 destination, std::size_t& pushed) const {
+  const profiler_range range{"usher::push"};
+  const queue_port q = port_for(nullptr);
+  u32 most = chunk_bytes / q.stride;
+  for (pushed = 0; pushed != tasks.count;) {
+    const auto count = static_cast<u32>(smaller<u64>(tasks.count - pushed, most));
+    const char* source = static_cast<const char*>(tasks.data) + pushed * tasks.each;
+    const errc cause =
+        send_chunk(solo{}, q, {count, destination, sender::host, false, 0}, [&](task_ring chunk) {
+          for (std::size_t i = 0; i < count; ++i) {
+            std::memcpy(chunk.base + i * q.stride, source + i * tasks.each, tasks.each);
+          }
+        });
+    if (cause == errc::full && count > 1) {
+      most = count / 2;  // fill what room there is
+      continue;
+    }
+    if (cause != errc::ok) return cause;
+    pushed += count;
+  }
+  return flush_posts(q.at.to);
+}
+
+void queue_owner::push(task_bytes tasks, u32 destination) const {
+  std::size_t pushed = 0;
+  const errc cause = try_push(tasks, destination, pushed);
+  if (cause == errc::ok) return;
+  object_.owner().require_running();
+  object_.fail(cause, "the first " + std::to_string(pushed) + " of " + std::to_string(tasks.count) +
+                          " tasks went in");
+}
+
+void queue_owner::close() const {
+  const profiler_range range{"usher::close"};
+  ask(object_, op::close, load(&round_));
+}
+
+void queue_owner::reset() {
+  const profiler_range range{"usher::reset"};
+  const port to = object_.host().to;
+  const u32 next = load(&round_) + 1;
+  // After a cancel, workers may still be finishing the tasks that they had begun.
+  for (waiter patience;; require(to, patience.pause(to, 0))) {
+    const reply answer = call(to, op::reset, {0, next}, memory_order::acq_rel);
+    if (answer.code == errc::retry) continue;
+    require(to, answer);
+    store(&round_, next);
+    return;
+  }
+}
+
+errc queue_owner::wait() const {
+  const profiler_range range{"usher::wait"};
+  const queue_port q = port_for(nullptr);
+  require(q.at.to, prepare(q.at));
+  for (waiter patience;; require(q.at.to, patience.pause(q.at.to, 0))) {
+    const reply news = outlook(q, 0);
+    if (news.code == errc::finished || news.code == errc::cancelled) return news.code;
+    if (!goes_on(news.code)) require(q.at.to, news);
+  }
+}
+
+queue_stats queue_owner::stats() const {
+  queue_report report;
+  object_.inspect(0, std::as_writable_bytes(std::span{&report, 1}));
+  const region& shared = object_.owner().shared();
+  const u64 stride = object_.spec().element_bytes;
+  queue_stats stats{{}, report.peak_pool_tasks * stride};
+  for (u32 index = 0; index < max_channels; ++index) {
+    const queue_report::row& row = report.rows.at(index);
+    if (row.listed == 0 && row.tasks == 0) continue;
+    stats.participants.push_back({shared.name_of(make_caller(shared.host.machine, index)),
+                                  row.tasks, row.stolen, row.peak_tasks * stride});
+  }
+  return stats;
+}
+
+producer_token::producer_token(const queue_owner& queue)
+    : queue_{queue.entry().share()}, number_{static_cast<u32>(ask(queue_, op::open_producer))} {}
+
+producer_token& producer_token::operator=(producer_token&& other) noexcept {
+  if (this == &other) return *this;
+  close();
+  queue_ = std::move(other.queue_);
+  number_ = other.number_;
+  open_ = other.open_;
+  return *this;
+}
+
+void producer_token::close() noexcept {
+  if (queue_.was_moved() || !open_) return;
+  open_ = false;
+  // A failure here has already ended the queue or the run.
+  call(queue_.host().to, op::close_producer, {0, number_}, memory_order::release);
+}
+
+queue_port producer_token::port_for(const participant& who) const {
+  return make_port(queue_, &who, 0);
+}
+
+}  // namespace usher::detail

@@ -1,0 +1,103 @@
+// A lock, or an array of them. Requests are granted in order of arrival.
+#include <unordered_map>
+
+#include "services/services.hpp"
+#include "services/wait_line.hpp"
+
+namespace usher::detail {
+namespace {
+
+class mutex_service final : public service {
+ public:
+  explicit mutex_service(u64 size) : size_{size} {}
+
+  std::optional<reply> handle(const request& asked, ticket from, outbox& out) override {
+    const u32 index = asked.with.index;
+    if (index >= size_) return reply{errc::out_of_range};
+    if (asked.code == op::acquire) return acquire(asked, from, out);
+    const auto found = locks_.find(index);
+    if (asked.code == op::recover) {
+      if (found != locks_.end() && found->second.dead) locks_.erase(found);
+      return reply{};
+    }
+    if (asked.code != op::release && asked.code != op::abandon) return reply{errc::protocol_error};
+    if (found == locks_.end() || !found->second.is_held_by(asked.from))
+      return reply{errc::not_held};
+
+    held_lock& lock = found->second;
+    ++out.changes;
+    out.mark(trace_mark::kind::hold, lock.holder, index, lock.since);
+    if (asked.code == op::abandon) {
+      poison(lock, out);
+    } else if (lock.waiting.empty()) {
+      locks_.erase(found);
+    } else {
+      lock.holder = lock.waiting.answer_first({}, out);
+      lock.since = out.time;
+    }
+    return reply{};
+  }
+
+  void withdraw(ticket waiting, outbox& out) override {
+    for (auto& [index, lock] : locks_) lock.waiting.withdraw(waiting, out);
+  }
+
+  void part(caller_id who, bool /*failed*/, outbox& out) override {
+    for (auto& [index, lock] : locks_) {
+      lock.waiting.part(who, out);
+      if (lock.is_held_by(who)) poison(lock, out);
+    }
+  }
+
+  [[nodiscard]] bool is_held_by(caller_id who) const override {
+    return std::ranges::any_of(locks_, [who](const auto& l) { return l.second.is_held_by(who); });
+  }
+
+  [[nodiscard]] occupancy describe() const override {
+    occupancy state;
+    for (const auto& [index, lock] : locks_) {
+      state.holders.push_back({lock.holder, index});
+      lock.waiting.list(state, true);
+    }
+    // A participant's other threads wait out of the arbiter's sight, so any holder may have some.
+    state.stuck = std::ranges::any_of(locks_, [](const auto& l) { return !l.second.dead; });
+    return state;
+  }
+
+ private:
+  struct held_lock {
+    caller_id holder = 0;
+    u64 since = 0;
+    bool dead = false;
+    wait_line waiting{};
+
+    [[nodiscard]] bool is_held_by(caller_id who) const { return !dead && holder == who; }
+  };
+
+  std::optional<reply> acquire(const request& asked, ticket from, outbox& out) {
+    const auto [place, was_free] = locks_.try_emplace(asked.with.index);
+    held_lock& lock = place->second;
+    if (lock.dead) return reply{errc::owner_died, lock.holder};
+    if (!was_free) return lock.waiting.admit(asked, from, out);
+    lock.holder = asked.from;
+    lock.since = out.time;
+    ++out.changes;
+    return reply{};
+  }
+
+  static void poison(held_lock& lock, outbox& out) {
+    lock.dead = true;
+    lock.waiting.answer_all({errc::owner_died, lock.holder}, out);
+  }
+
+  u64 size_;
+  std::unordered_map<u32, held_lock> locks_;  // a free lock has no entry
+};
+
+}  // namespace
+
+std::unique_ptr<service> make_mutex_service(const object_spec& spec) {
+  return std::make_unique<mutex_service>(spec.size);
+}
+
+}  // namespace usher::detail

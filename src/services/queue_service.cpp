@@ -1,0 +1,308 @@
+#include "services/queue_service.hpp"
+
+#include <cstring>
+#include <utility>
+
+namespace usher::detail {
+namespace {
+
+/// What leaving workers may hand back beyond the capacity.
+constexpr u64 overdraft_bytes = u64{1} << 30;
+
+}  // namespace
+
+queue_service::queue_service(const service_setup& setup)
+    : board_{reinterpret_cast<line*>(setup.pinned)},
+      stride_{setup.spec.element_bytes},
+      capacity_{setup.spec.size},
+      machine_{setup.machine},
+      pool_{setup.pinned + board_bytes, static_cast<u32>(setup.spec.pinned_bytes / chunk_bytes),
+            stride_},
+      tree_{setup.parent} {
+  wire_store(board_, published_);
+}
+
+std::optional<reply> queue_service::handle(const request& asked, ticket /*from*/, outbox& out) {
+  const reply result = answer(asked, out);
+  if (result.code == errc::ok && asked.code != op::load) ++out.changes;
+  review(out);
+  return result;
+}
+
+reply queue_service::answer(const request& asked, outbox& out) {
+  const u64 value = asked.with.value;
+  if (asked.code == op::load) return {errc::ok, 0, round_};
+  if (culprit_) return {errc::peer_failed, *culprit_};
+  switch (asked.code) {
+    case op::reserve:
+      return reserve(asked.from, unpack_reservation(value));
+    case op::take:
+      return take(asked.from, unpack_appetite(value), out);
+    case op::settle:
+      return settle(asked.from, asked.with.index, value, out);
+    case op::close:
+    case op::cancel:
+      if (value == round_) {
+        learn(asked.code == op::close ? letter::kind::close : letter::kind::cancel, 0, {}, out);
+      }
+      return {};
+    case op::abandon:
+      if (!finished_) learn(letter::kind::broken, asked.from, {}, out);
+      return {};
+    case op::reset:
+      return reset(static_cast<u32>(value));
+    case op::open_producer:
+      if (closed_) return {errc::closed};
+      producers_[++last_token_] = asked.from;
+      return {errc::ok, 0, last_token_};
+    case op::close_producer:
+      producers_.erase(static_cast<u32>(value));
+      return {};
+    default:
+      return {errc::protocol_error};
+  }
+}
+
+reply queue_service::reserve(caller_id who, const reservation& wanted) {
+  if (wanted.count == 0 || wanted.count > chunk_bytes / stride_) return {errc::protocol_error};
+  if (cancelled_) return {errc::cancelled};
+  if (wanted.from == sender::host
+          ? closed_
+          : wanted.from == sender::producer && !producers_.contains(wanted.token)) {
+    return {errc::closed};
+  }
+  if (wanted.from >= sender::worker && !busy_[channel_of(who)]) return {errc::protocol_error};
+  if (wanted.destination != anywhere) {
+    if (wanted.destination >= max_participants) return {errc::out_of_range};
+    if (failed_[wanted.destination]) {
+      return {errc::peer_failed, make_caller(machine_, wanted.destination)};
+    }
+  }
+  const u64 limit = capacity_ + (wanted.from == sender::hand_back ? overdraft_bytes / stride_ : 0);
+  if (pool_.queued() + pool_.reserved() + wanted.count > limit) return {errc::full};
+  const std::optional<u32> chunk = pool_.reserve(who, wanted);
+  return chunk ? reply{errc::ok, 0, *chunk} : reply{errc::retry};
+}
+
+reply queue_service::take(caller_id who, const appetite& room, outbox& out) {
+  if (room.tasks == 0 || room.mail == 0) return {errc::protocol_error};
+  const auto loan = room.round == round_ ? pool_.take(who, room, takers()) : std::nullopt;
+  if (!loan) return {errc::retry};
+  const u32 channel = channel_of(who);
+  account& taker = accounts_.at(channel);
+  if (taker.credits++ == 0 && taker.idle_since != 0) {
+    out.mark(trace_mark::kind::idle, who, 0, std::exchange(taker.idle_since, 0));
+  }
+  busy_.set(channel);
+  if (!loan->tasks.mail && loan->origin != task_pool::seeded && loan->origin != who) {
+    report_.rows.at(channel).stolen += loan->tasks.count;
+    out.mark(trace_mark::kind::steal, who, loan->tasks.count);
+  }
+  return {errc::ok, 0, pack(loan->tasks)};
+}
+
+reply queue_service::settle(caller_id who, u32 credits, u64 tasks_run, outbox& out) {
+  const u32 channel = channel_of(who);
+  account& settler = accounts_.at(channel);
+  if (credits > settler.credits) return {errc::protocol_error};
+  settler.credits -= credits;
+  report_.rows.at(channel).tasks += tasks_run;
+  if (settler.credits == 0) {
+    busy_.reset(channel);
+    settler.idle_since = out.time;
+  }
+  return {};
+}
+
+reply queue_service::reset(u32 round) {
+  if (static_cast<i32>(round - round_) <= 0) return {};  // another process was first
+  if (!finished_) return {cancelled_ ? errc::retry : errc::not_finished};
+  start_round(round_ + 1);
+  return {};
+}
+
+void queue_service::start_round(u32 round) {
+  round_ = round;
+  closed_ = cancelled_ = finished_ = false;
+  producers_.clear();
+  tree_.start(round, true);
+}
+
+errc queue_service::post(caller_id from, u32 index, u64 value, outbox& out) {
+  queue_report::row& row = report_.rows.at(channel_of(from));
+  bool valid = true;
+  switch (static_cast<queue_post>(std::min(index, 0xffU))) {
+    case queue_post::submit:
+      valid = pool_.submit(from, value);
+      break;
+    case queue_post::release:
+      valid = pool_.release(from, value, false);
+      break;
+    case queue_post::give_back:
+      valid = pool_.release(from, value, true);
+      break;
+    case queue_post::progress:
+      row.tasks += value;
+      break;
+    case queue_post::entered:
+      count_visit(from, 1, out);
+      break;
+    case queue_post::left:
+      row.peak_tasks = std::max(row.peak_tasks, value);
+      count_visit(from, -1, out);
+      break;
+    default:
+      valid = false;
+  }
+  ++out.changes;
+  review(out);
+  return valid ? errc::ok : errc::protocol_error;
+}
+
+void queue_service::count_visit(caller_id who, i64 change, outbox& out) {
+  const u32 channel = channel_of(who);
+  account& visitor = accounts_.at(channel);
+  visitor.visits += change;
+  present_[channel] = visitor.visits > 0;
+  if (is_host(who)) consumers_[channel] = present_[channel];
+  if (visitor.idle_since != 0) out.mark(trace_mark::kind::idle, who, 0, visitor.idle_since);
+  visitor.idle_since = present_[channel] && !busy_[channel] ? out.time : 0;
+}
+
+void queue_service::enrol(caller_id who, outbox& out) {
+  const u32 channel = channel_of(who);
+  if (!members_[channel]) report_.rows.at(channel) = {is_host(who) ? 0U : 1U};
+  members_.set(channel);
+  failed_.reset(channel);
+  if (!is_host(who)) consumers_.set(channel);
+  review(out);
+}
+
+void queue_service::part(caller_id who, bool failed, outbox& out) {
+  if (machine_of(who) != machine_) return;  // its own machine says what that means
+  const u32 channel = channel_of(who);
+  const bool produces =
+      std::ranges::any_of(producers_, [who](const auto& p) { return p.second == who; });
+  // A process that dies with the queue open may be the one that was to close it.
+  const bool might_close = failed && is_host(who) && members_[channel] && !closed_;
+  if (!finished_ && (busy_[channel] || pool_.involves(who) || produces || might_close)) {
+    learn(letter::kind::broken, who, {}, out);
+  }
+  failed_.set(channel);
+  for (channel_set* set : {&members_, &consumers_, &present_, &busy_}) set->reset(channel);
+  accounts_.at(channel) = {};
+  review(out);
+}
+
+void queue_service::learn(letter::kind news, u64 culprit, std::optional<u32> source, outbox& out) {
+  if (news == letter::kind::broken) {
+    if (culprit_) return;
+    culprit_ = static_cast<caller_id>(culprit);
+  } else {
+    bool& flag = news == letter::kind::close    ? closed_
+                 : news == letter::kind::cancel ? cancelled_
+                                                : finished_;
+    if (flag || finished_) return;
+    flag = closed_ = true;
+  }
+  tree_.spread(news, culprit, source, out);
+}
+
+void queue_service::welcome(u32 machine, outbox& out) {
+  const auto tell = [&](letter::kind what, u64 number) {
+    out.letters.push_back({machine, {.what = what, .round = round_, .number = number}});
+  };
+  tree_.add_child(machine, !closed_);
+  tell(letter::kind::welcome, closed_ ? 0 : 1);
+  if (closed_) tell(letter::kind::close, 0);
+  if (cancelled_) tell(letter::kind::cancel, 0);
+  if (finished_) tell(letter::kind::finish, 0);
+  if (culprit_) tell(letter::kind::broken, *culprit_);
+  review(out);
+}
+
+void queue_service::receive(letter& arrived, outbox& out) {
+  const letter::fixed_part& head = arrived.head;
+  if (head.what == letter::kind::welcome) {
+    round_ = head.round;
+    tree_.start(round_, head.number != 0);
+  }
+  // A neighbour leaves a round only after this machine has heard that it is finished.
+  if (static_cast<i32>(head.round - round_) > 0) start_round(head.round);
+  if (head.round != round_ && head.what != letter::kind::broken) return;
+  ++out.changes;
+  if (head.what >= letter::kind::close) {
+    learn(head.what, head.number, arrived.peer, out);
+  } else if (head.what != letter::kind::welcome) {
+    tree_.note(arrived);
+  }
+  if (head.what == letter::kind::tasks) {
+    pool_.import_tasks(std::move(arrived.body), make_caller(arrived.peer, anywhere));
+  }
+  review(out);
+}
+
+bool queue_service::is_idle() const {
+  return busy_.none() && pool_.is_empty() && tree_.children_are_settled();
+}
+
+u32 queue_service::takers() const { return std::max(static_cast<u32>(consumers_.count()), 1U); }
+
+queue_phase queue_service::phase() const {
+  if (culprit_) return queue_phase::broken;
+  if (cancelled_) return queue_phase::cancelled;
+  if (finished_) return queue_phase::finished;
+  return is_idle() && !tree_.spans_machines() ? queue_phase::idle : queue_phase::running;
+}
+
+void queue_service::review(outbox& out) {
+  if (cancelled_ || culprit_) pool_.clear();
+  const u32 hungry = static_cast<u32>((present_ & ~busy_).count());
+  if (!culprit_ && !finished_) {
+    if (!cancelled_ && tree_.spans_machines()) tree_.trade(pool_, hungry, takers(), out);
+    if (closed_ && (cancelled_ || producers_.empty()) && is_idle()) {
+      if (tree_.is_root()) learn(letter::kind::finish, 0, {}, out);
+      tree_.settle(out);
+    }
+  }
+
+  // One parcel more than is asked for, so that a long task does not hold up the next steal.
+  const bool shared = takers() > 1 || tree_.spans_machines();
+  const u64 stock = pool_.stock();
+  const bool demand = shared && stock + pool_.stock_coming() <= hungry + tree_.askers();
+  const notice news{round_, phase(), demand, static_cast<u32>(std::min<u64>(stock, 31)),
+                    culprit_.value_or(0) & 0x7f'ffff};
+  const line board{pack(news), pool_.mail_mask()};
+  if (board.first != published_.first || board.second != published_.second) {
+    wire_store(board_, published_ = board);
+  }
+  if (out.time != 0 && pool_.queued() != traced_depth_) {
+    out.mark(trace_mark::kind::depth, 0, traced_depth_ = pool_.queued());
+  }
+}
+
+errc queue_service::inspect(u64 /*first*/, std::span<std::byte> into) const {
+  if (into.size() != sizeof(queue_report)) return errc::protocol_error;
+  queue_report report = report_;
+  report.peak_pool_tasks = pool_.peak();
+  std::memcpy(into.data(), &report, sizeof report);
+  return errc::ok;
+}
+
+occupancy queue_service::describe() const {
+  occupancy state;
+  for (u32 channel = 0; channel < max_channels; ++channel) {
+    if (busy_[channel] || present_[channel]) {
+      (busy_[channel] ? state.holders : state.waiters).push_back({make_caller(machine_, channel)});
+    }
+  }
+  state.depth = pool_.queued();
+  state.stuck = !state.waiters.empty() && state.holders.empty() && !tree_.spans_machines();
+  return state;
+}
+
+std::unique_ptr<service> make_queue_service(const service_setup& setup) {
+  return std::make_unique<queue_service>(setup);
+}
+
+}  // namespace usher::detail

@@ -1,0 +1,80 @@
+// A work queue: its rounds, its credits and its board. See queue_protocol.hpp for the invariants.
+#pragma once
+
+#include <bitset>
+#include <map>
+
+#include "services/queue_report.hpp"
+#include "services/queue_tree.hpp"
+#include "services/services.hpp"
+#include "services/task_pool.hpp"
+
+namespace usher::detail {
+
+class queue_service final : public service {
+ public:
+  explicit queue_service(const service_setup& setup);
+
+  std::optional<reply> handle(const request& asked, ticket from, outbox& out) override;
+  errc post(caller_id from, u32 index, u64 value, outbox& out) override;
+  void enrol(caller_id who, outbox& out) override;
+  void part(caller_id who, bool failed, outbox& out) override;
+  void welcome(u32 machine, outbox& out) override;
+  void receive(letter& arrived, outbox& out) override;
+  [[nodiscard]] errc inspect(u64 first, std::span<std::byte> into) const override;
+  [[nodiscard]] occupancy describe() const override;
+
+ private:
+  using channel_set = std::bitset<max_channels>;
+
+  struct account {
+    u64 credits = 0;
+    i64 visits = 0;  // entries less exits, which may be posted out of order
+    u64 idle_since = 0;
+  };
+
+  reply answer(const request& asked, outbox& out);
+  reply reserve(caller_id who, const reservation& wanted);
+  reply take(caller_id who, const appetite& room, outbox& out);
+  reply settle(caller_id who, u32 credits, u64 tasks_run, outbox& out);
+  reply reset(u32 round);
+  void count_visit(caller_id who, i64 change, outbox& out);
+  void start_round(u32 round);
+
+  /// Applies `close`, `cancel`, `finish` or `broken`, and tells the other machines.
+  void learn(letter::kind news, u64 culprit, std::optional<u32> source, outbox& out);
+
+  /// Draws the consequences of a step, and writes the board.
+  void review(outbox& out);
+
+  [[nodiscard]] queue_phase phase() const;
+  [[nodiscard]] bool is_idle() const;
+  [[nodiscard]] u32 takers() const;
+
+  line* board_;
+  line published_{};
+  u32 stride_;
+  u64 capacity_;
+  u32 machine_;
+  task_pool pool_;
+  queue_tree tree_;
+
+  u32 round_ = first_round;
+  bool closed_ = false;
+  bool cancelled_ = false;
+  bool finished_ = false;
+  std::optional<caller_id> culprit_;
+  std::map<u32, caller_id> producers_;
+  u32 last_token_ = 0U - 2;  // just below its wrap point
+
+  channel_set members_;
+  channel_set consumers_;  // participants with a ref, and host threads that came to take tasks
+  channel_set present_;
+  channel_set busy_;
+  channel_set failed_;
+  std::array<account, max_channels> accounts_{};
+  queue_report report_;
+  u64 traced_depth_ = 0;
+};
+
+}  // namespace usher::detail

@@ -1,0 +1,63 @@
+// One machine's dealings with its neighbours in the tree, for one queue.
+//
+// A machine is to its parent what a participant is to an arbiter: it is lent a credit with each
+// parcel, and settles when it and its children have nothing left. It is also lent one at the start
+// of a round, which it keeps until the queue is closed, so its own host threads may push.
+#pragma once
+
+#include <algorithm>
+#include <map>
+#include <optional>
+
+#include "services/service.hpp"
+#include "services/task_pool.hpp"
+
+namespace usher::detail {
+
+class queue_tree {
+ public:
+  explicit queue_tree(std::optional<u32> parent) : parent_{parent} {}
+
+  [[nodiscard]] bool is_root() const { return !parent_; }
+  [[nodiscard]] bool spans_machines() const { return parent_ || !children_.empty(); }
+  [[nodiscard]] bool children_are_settled() const;
+
+  /// How many neighbours have asked for tasks.
+  [[nodiscard]] u32 askers() const;
+
+  /// Starts a round. `open` is false for a machine that arrives after the queue was closed.
+  void start(u32 round, bool open);
+
+  void add_child(u32 machine, bool open) { children_[machine] = {open ? 1U : 0U}; }
+
+  /// Passes news on to every neighbour but the one that it came from.
+  void spread(letter::kind what, u64 number, std::optional<u32> source, outbox& out) const;
+
+  /// Notes a `want`, `beg`, `settle`, or the credit that comes with `tasks`.
+  void note(const letter& arrived);
+
+  /// Gives neighbours what the `hungry` participants here do not need, and asks for what they lack.
+  void trade(task_pool& pool, u32 hungry, u32 takers, outbox& out);
+
+  /// Returns this machine's credits to its parent.
+  void settle(outbox& out);
+
+ private:
+  struct child {
+    u64 credits = 0;
+    bool wants = false;
+    bool begged = false;
+  };
+
+  void send(u32 machine, letter::kind what, u64 number, outbox& out,
+            std::vector<std::byte> body = {}) const;
+
+  std::optional<u32> parent_;
+  std::map<u32, child> children_;
+  u32 round_ = first_round;
+  u64 credits_ = 0;
+  bool asked_ = false;   // a `want` is with the parent
+  bool begged_ = false;  // the parent has asked for tasks
+};
+
+}  // namespace usher::detail

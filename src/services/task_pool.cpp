@@ -1,0 +1,205 @@
+#include "services/task_pool.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace usher::detail {
+namespace {
+
+/// A chunk with at most this many bytes is merged into its neighbour, so that single pushes take
+/// neither a chunk nor a trip each.
+constexpr u32 merge_bytes = 512;
+
+}  // namespace
+
+task_pool::task_pool(char* chunks, u32 chunk_count, u32 stride)
+    : chunks_{chunks}, stride_{stride}, records_(chunk_count) {
+  for (u32 chunk = chunk_count; chunk-- != 0;) free_.push_back(chunk);
+}
+
+std::byte* task_pool::address(u32 chunk) const {
+  return reinterpret_cast<std::byte*>(chunks_ + std::size_t{chunk} * chunk_bytes);
+}
+
+std::byte* task_pool::tasks_of(parcel& queued) const {
+  return queued.chunk == no_chunk ? queued.spilled.data() : address(queued.chunk);
+}
+
+task_pool::shelf_line& task_pool::line_for(u32 destination) {
+  return destination == anywhere ? stealable_ : mail_.at(destination);
+}
+
+task_pool::chunk_record* task_pool::held_by(caller_id who, u64 chunk, chunk_record::use state) {
+  if (chunk >= records_.size()) return nullptr;
+  chunk_record& record = records_[chunk];
+  return record.state == state && record.holder == who ? &record : nullptr;
+}
+
+void task_pool::put_back(u32 chunk) {
+  records_[chunk].state = chunk_record::use::free;
+  free_.push_back(chunk);
+}
+
+std::optional<u32> task_pool::free_chunk(bool may_evict) {
+  for (std::size_t tried = 0; free_.empty() && may_evict && tried < records_.size(); ++tried) {
+    next_victim_ = (next_victim_ + 1) % static_cast<u32>(records_.size());
+    if (records_[next_victim_].state != chunk_record::use::queued) continue;
+    parcel& victim = *records_[next_victim_].place;
+    const std::byte* tasks = address(next_victim_);
+    victim.spilled.assign(tasks, tasks + std::size_t{victim.count} * stride_);
+    victim.chunk = no_chunk;
+    put_back(next_victim_);
+  }
+  if (free_.empty()) return std::nullopt;
+  const u32 chunk = free_.back();
+  free_.pop_back();
+  return chunk;
+}
+
+std::optional<u32> task_pool::reserve(caller_id who, const reservation& wanted) {
+  const std::optional<u32> chunk = free_chunk(!wanted.patient);
+  if (!chunk) return chunk;
+  const bool from_worker = wanted.from == sender::worker || wanted.from == sender::hand_back;
+  records_[*chunk] = {chunk_record::use::filling, who, from_worker ? who : seeded, wanted.count,
+                      wanted.destination};
+  reserved_ += wanted.count;
+  if (wanted.destination == anywhere) ++stock_coming_;
+  return chunk;
+}
+
+void task_pool::count_in(u32 destination, u32 count) {
+  queued_ += count;
+  peak_ = std::max(peak_, queued_);
+  if (destination == anywhere) {
+    stealable_tasks_ += count;
+  } else {
+    mail_mask_ |= u64{1} << destination;
+  }
+}
+
+void task_pool::enqueue(u32 chunk) {
+  chunk_record& record = records_[chunk];
+  shelf_line& line = line_for(record.destination);
+  count_in(record.destination, record.count);
+  // What workers spill goes out first, which keeps a depth-first search from turning broad.
+  const bool at_front = record.destination == anywhere && record.origin != seeded;
+  const std::size_t bytes = std::size_t{record.count} * stride_;
+  if (!line.empty() && bytes <= merge_bytes) {
+    parcel& neighbour = at_front ? line.front() : line.back();
+    const std::size_t used = std::size_t{neighbour.count} * stride_;
+    if (neighbour.origin == record.origin && used + bytes <= chunk_bytes) {
+      if (neighbour.chunk == no_chunk) neighbour.spilled.resize(used + bytes);
+      std::memcpy(tasks_of(neighbour) + used, address(chunk), bytes);
+      neighbour.count += record.count;
+      put_back(chunk);
+      return;
+    }
+  }
+  record.state = chunk_record::use::queued;
+  record.place =
+      line.insert(at_front ? line.begin() : line.end(), {chunk, record.count, record.origin});
+}
+
+bool task_pool::submit(caller_id who, u64 chunk) {
+  const chunk_record* record = held_by(who, chunk, chunk_record::use::filling);
+  if (record == nullptr) return false;
+  reserved_ -= record->count;
+  if (record->destination == anywhere) --stock_coming_;
+  enqueue(static_cast<u32>(chunk));
+  return true;
+}
+
+u32 task_pool::share_of(const parcel& first, u32 takers) const {
+  if (first.origin != seeded) return first.count;
+  return static_cast<u32>(std::min<u64>(first.count, stealable_tasks_ / (u64{2} * takers) + 1));
+}
+
+/// Removes the last `count` tasks of a line's first parcel, and frees its chunk if it is queued.
+void task_pool::remove_tasks(u32 destination, u32 count) {
+  shelf_line& line = line_for(destination);
+  parcel& first = line.front();
+  first.count -= count;
+  queued_ -= count;
+  if (destination == anywhere) stealable_tasks_ -= count;
+  if (first.count != 0) return;
+  if (first.chunk != no_chunk) put_back(first.chunk);
+  line.pop_front();
+  if (destination != anywhere && line.empty()) mail_mask_ &= ~(u64{1} << destination);
+}
+
+std::optional<task_pool::loan> task_pool::take(caller_id who, const appetite& room, u32 takers) {
+  const bool mail = !is_host(who) && !mail_.at(channel_of(who)).empty();
+  const u32 destination = mail ? channel_of(who) : anywhere;
+  if (line_for(destination).empty()) return std::nullopt;
+  parcel& first = line_for(destination).front();
+  const u32 count =
+      mail ? std::min(first.count, room.mail) : std::min(share_of(first, takers), room.tasks);
+
+  u32 chunk = first.chunk;
+  if (chunk != no_chunk && count == first.count) {
+    first.chunk = no_chunk;
+  } else {
+    const std::optional<u32> spare = free_chunk(true);
+    if (!spare) return std::nullopt;
+    chunk = *spare;
+    std::memcpy(address(chunk), tasks_of(first) + std::size_t{first.count - count} * stride_,
+                std::size_t{count} * stride_);
+  }
+  const caller_id origin = first.origin;
+  records_[chunk] = {chunk_record::use::reading, who, origin, count, destination};
+  remove_tasks(destination, count);
+  ++lent_;
+  return loan{{chunk, count, mail}, origin};
+}
+
+bool task_pool::release(caller_id who, u64 chunk, bool give_back) {
+  chunk_record* record = held_by(who, chunk, chunk_record::use::reading);
+  if (record == nullptr) return false;
+  const auto number = static_cast<u32>(chunk);
+  --lent_;
+  if (give_back && record->count > 1) {
+    --record->count;
+    std::memmove(address(number), address(number) + stride_, std::size_t{record->count} * stride_);
+    enqueue(number);
+  } else {
+    put_back(number);
+  }
+  return true;
+}
+
+std::vector<std::byte> task_pool::export_tasks(u32 takers) {
+  parcel& first = stealable_.front();
+  const u32 count = share_of(first, takers);
+  const std::byte* end = tasks_of(first) + std::size_t{first.count} * stride_;
+  std::vector<std::byte> tasks(end - std::size_t{count} * stride_, end);
+  remove_tasks(anywhere, count);
+  return tasks;
+}
+
+void task_pool::import_tasks(std::vector<std::byte> tasks, caller_id origin) {
+  const auto count = static_cast<u32>(tasks.size() / stride_);
+  count_in(anywhere, count);
+  stealable_.push_front({no_chunk, count, origin, std::move(tasks)});
+}
+
+void task_pool::clear() {
+  while (!stealable_.empty()) remove_tasks(anywhere, stealable_.front().count);
+  for (u32 to = 0; mail_mask_ != 0; ++to) {
+    while (!mail_.at(to).empty()) remove_tasks(to, mail_.at(to).front().count);
+  }
+}
+
+u64 task_pool::stock() const {
+  if (stealable_.empty() || stealable_.front().origin != seeded) return stealable_.size();
+  return std::max<u64>(stealable_.size(), std::min<u64>(stealable_.front().count, 8));
+}
+
+bool task_pool::involves(caller_id who) const {
+  if (!is_host(who) && !mail_.at(channel_of(who)).empty()) return true;
+  return std::ranges::any_of(records_, [who](const chunk_record& record) {
+    return record.holder == who && (record.state == chunk_record::use::filling ||
+                                    record.state == chunk_record::use::reading);
+  });
+}
+
+}  // namespace usher::detail

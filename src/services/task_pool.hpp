@@ -1,0 +1,111 @@
+// The tasks that an arbiter holds for one queue, and the chunks that they travel in.
+#pragma once
+
+#include <array>
+#include <list>
+#include <optional>
+#include <vector>
+
+#include <usher/detail/queue_protocol.hpp>
+
+#include "services/service.hpp"
+
+namespace usher::detail {
+
+/// Tasks stay in the chunk that they came in, so that the arbiter usually copies nothing. When
+/// chunks run out, queued tasks move to ordinary memory.
+class task_pool {
+ public:
+  /// The origin of tasks that no worker gave up, which are dealt out in fair shares.
+  static constexpr caller_id seeded = ~caller_id{0};
+
+  struct loan {
+    delivery tasks;
+    caller_id origin;
+  };
+
+  task_pool(char* chunks, u32 chunk_count, u32 stride);
+
+  /// Lends an empty chunk to a sender. It fails only while every chunk is in use.
+  std::optional<u32> reserve(caller_id who, const reservation& wanted);
+
+  /// Queues a chunk that `who` reserved. Returns false if it did not.
+  bool submit(caller_id who, u64 chunk);
+
+  /// Lends a chunk with tasks for `who`: its mail, or a share among `takers` of the rest.
+  std::optional<loan> take(caller_id who, const appetite& room, u32 takers);
+
+  /// Takes back a chunk that `who` was lent, with all but its first task if `give_back`.
+  bool release(caller_id who, u64 chunk, bool give_back);
+
+  /// Removes up to a chunk's worth of tasks for another machine, or adds those of one.
+  std::vector<std::byte> export_tasks(u32 takers);
+  void import_tasks(std::vector<std::byte> tasks, caller_id origin);
+
+  /// Drops every queued task.
+  void clear();
+
+  [[nodiscard]] bool involves(caller_id who) const;
+  [[nodiscard]] u64 queued() const { return queued_; }
+  [[nodiscard]] u64 reserved() const { return reserved_; }
+  /// True if it has no task, and no chunk is out from which one could come.
+  [[nodiscard]] bool is_empty() const { return queued_ + reserved_ + lent_ == 0; }
+
+  [[nodiscard]] u64 peak() const { return peak_; }
+  [[nodiscard]] u64 mail_mask() const { return mail_mask_; }
+
+  /// How many takes the stealable tasks are good for.
+  [[nodiscard]] u64 stock() const;
+
+  /// Chunks of stealable tasks that are being filled.
+  [[nodiscard]] u64 stock_coming() const { return stock_coming_; }
+
+ private:
+  static constexpr u32 no_chunk = ~u32{0};
+
+  struct parcel {
+    u32 chunk = no_chunk;
+    u32 count = 0;
+    caller_id origin = seeded;
+    std::vector<std::byte> spilled{};
+  };
+  using shelf_line = std::list<parcel>;
+
+  struct chunk_record {
+    enum class use : u8 { free, filling, queued, reading };
+    use state = use::free;
+    caller_id holder = 0;
+    caller_id origin = seeded;
+    u32 count = 0;
+    u32 destination = anywhere;
+    shelf_line::iterator place{};
+  };
+
+  [[nodiscard]] std::byte* address(u32 chunk) const;
+  [[nodiscard]] std::byte* tasks_of(parcel& queued) const;
+  [[nodiscard]] shelf_line& line_for(u32 destination);
+  [[nodiscard]] u32 share_of(const parcel& first, u32 takers) const;
+  chunk_record* held_by(caller_id who, u64 chunk, chunk_record::use state);
+  std::optional<u32> free_chunk(bool may_evict);
+  void put_back(u32 chunk);
+  void enqueue(u32 chunk);
+  void remove_tasks(u32 destination, u32 count);
+  void count_in(u32 destination, u32 count);
+
+  char* chunks_;
+  u32 stride_;
+  std::vector<chunk_record> records_;
+  std::vector<u32> free_;
+  u32 next_victim_ = 0;
+  shelf_line stealable_;
+  std::array<shelf_line, max_participants> mail_;
+  u64 mail_mask_ = 0;
+  u64 queued_ = 0;
+  u64 stealable_tasks_ = 0;
+  u64 reserved_ = 0;
+  u64 stock_coming_ = 0;
+  u64 lent_ = 0;
+  u64 peak_ = 0;
+};
+
+}  // namespace usher::detail

@@ -1,0 +1,72 @@
+// Requests that a service has not answered yet, oldest first.
+#pragma once
+
+#include <algorithm>
+#include <list>
+
+#include "services/service.hpp"
+
+namespace usher::detail {
+
+class wait_line {
+ public:
+  struct entry {
+    ticket from;
+    caller_id who;
+    operands with;
+    u64 since;
+  };
+
+  /// Queues a request that may wait, and refuses any other with `busy`.
+  std::optional<reply> admit(const request& asked, ticket from, const outbox& out) {
+    if (!asked.may_wait) return reply{errc::busy};
+    entries_.push_back({from, asked.from, asked.with, out.time});
+    return std::nullopt;
+  }
+
+  [[nodiscard]] bool empty() const { return entries_.empty(); }
+
+  /// Answers the oldest request, and says whose it was.
+  caller_id answer_first(reply with, outbox& out) {
+    const entry first = entries_.front();
+    entries_.pop_front();
+    send(first, with, out);
+    return first.who;
+  }
+
+  template <class Predicate>
+  void answer_if(Predicate chosen, reply with, outbox& out) {
+    entries_.remove_if([&](const entry& waiting) {
+      if (!chosen(waiting)) return false;
+      send(waiting, with, out);
+      return true;
+    });
+  }
+
+  void answer_all(reply with, outbox& out) {
+    while (!empty()) answer_first(with, out);
+  }
+
+  void withdraw(ticket from, outbox& out) {
+    answer_if([from](const entry& e) { return e.from == from; }, {errc::timed_out}, out);
+  }
+
+  void part(caller_id who, outbox& out) {
+    answer_if([who](const entry& e) { return e.who == who; }, {errc::aborted}, out);
+  }
+
+  void list(occupancy& into, bool with_index) const {
+    for (const entry& e : entries_) into.waiters.push_back({e.who, with_index ? e.with.index : 0});
+    into.stuck = into.stuck || !empty();
+  }
+
+ private:
+  static void send(const entry& waiting, reply with, outbox& out) {
+    out.answer(waiting.from, with);
+    out.mark(trace_mark::kind::wait, waiting.who, waiting.with.index, waiting.since);
+  }
+
+  std::list<entry> entries_;
+};
+
+}  // namespace usher::detail

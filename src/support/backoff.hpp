@@ -1,0 +1,61 @@
+// How a polling host thread rests: it spins, then yields, then sleeps.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+
+#include <usher/detail/platform.hpp>
+
+namespace usher::detail {
+
+inline u64 nanoseconds_in(std::chrono::nanoseconds length) {
+  return static_cast<u64>(length.count());
+}
+
+class backoff {
+ public:
+  backoff(std::chrono::nanoseconds spin, std::chrono::nanoseconds yield,
+          std::chrono::nanoseconds longest_sleep)
+      : spin_{nanoseconds_in(spin)},
+        yield_{nanoseconds_in(yield)},
+        longest_sleep_{nanoseconds_in(longest_sleep)} {}
+
+  /// There was something to do.
+  void reset(u64 time) { idle_since_ = time; }
+
+  /// Rests a moment. Returns whether it gave up the core.
+  bool rest(u64 time) {
+    const u64 idle = time - std::min(time, idle_since_);
+    if (idle < spin_) return false;
+    if (idle < spin_ + yield_ && time >= crowded_until_) {
+      std::this_thread::yield();
+      // Beside a thread that never yields, a yield costs a whole time slice, but a sleeper is let
+      // back in at once.
+      if (const u64 after = now(); after - time > slow_yield) crowded_until_ = after + crowded_for;
+    } else {
+      // In proportion, so that the delay is small beside the lull that it ends.
+      std::this_thread::sleep_for(
+          std::chrono::nanoseconds{std::min(idle / 64 + 1, longest_sleep_)});
+    }
+    return true;
+  }
+
+ private:
+  static constexpr u64 slow_yield = 1'000'000;
+  static constexpr u64 crowded_for = 10'000'000;
+
+  u64 spin_;
+  u64 yield_;
+  u64 longest_sleep_;
+  u64 idle_since_ = now();
+  u64 crowded_until_ = 0;
+};
+
+/// For a thread that waits for something slow, and should notice its end promptly.
+inline backoff patient_backoff() {
+  using namespace std::chrono_literals;
+  return {0ns, 200us, 1ms};
+}
+
+}  // namespace usher::detail

@@ -1,0 +1,37 @@
+#include "support/thread.hpp"
+
+#include <boost/thread/thread_only.hpp>
+
+#include <usher/error.hpp>
+
+#include "support/os.hpp"
+
+namespace usher::detail {
+
+joining_thread::joining_thread() = default;
+
+joining_thread::joining_thread(const char* name, std::function<void()> body) {
+  try {
+    thread_ = std::make_unique<boost::thread>([name, run = std::move(body)] {
+      os::name_this_thread(name);
+      run();
+    });
+  } catch (const boost::thread_resource_error& refusal) {
+    throw error{errc::system_error, std::string{"cannot start a thread: "} + refusal.what()};
+  }
+}
+
+joining_thread::~joining_thread() { join(); }
+joining_thread::joining_thread(joining_thread&& other) noexcept = default;
+
+joining_thread& joining_thread::operator=(joining_thread&& other) noexcept {
+  join();
+  thread_ = std::move(other.thread_);
+  return *this;
+}
+
+void joining_thread::join() noexcept {
+  if (thread_ && thread_->joinable()) thread_->join();
+}
+
+}  // namespace usher::detail

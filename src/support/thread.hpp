@@ -1,0 +1,30 @@
+// A named thread that is joined when it goes out of scope.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+namespace boost {
+class thread;
+}
+
+namespace usher::detail {
+
+class joining_thread {
+ public:
+  joining_thread();
+
+  /// `name` is a literal of at most 15 characters. `body` must not throw.
+  joining_thread(const char* name, std::function<void()> body);
+
+  ~joining_thread();
+  joining_thread(joining_thread&& other) noexcept;
+  joining_thread& operator=(joining_thread&& other) noexcept;
+
+  void join() noexcept;
+
+ private:
+  std::unique_ptr<boost::thread> thread_;
+};
+
+}  // namespace usher::detail

@@ -1,0 +1,14 @@
+find_package(Catch2 REQUIRED)
+
+usher_add_library(usher_test_main SOURCES support/main.cpp LIBRARIES Catch2::Catch2)
+target_include_directories(usher_test_main PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+
+# usher_add_test(NAME SOURCES ... LIBRARIES ...): a Catch2 executable that ctest runs.
+function(usher_add_test target)
+  usher_add_program(${target} ${ARGN})
+  target_link_libraries(${target} PRIVATE usher_test_main)
+  add_test(NAME ${target} COMMAND ${target})
+  set_tests_properties(${target} PROPERTIES TIMEOUT 600)
+endfunction()
+
+add_subdirectory(doctor)
