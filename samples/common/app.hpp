@@ -1,0 +1,64 @@
+// The flags that every sample takes, and the setting up that they describe.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <stdexcept>
+#include <string>
+
+#include "common/run.hpp"
+
+namespace CLI {
+class App;
+}
+
+namespace sample {
+
+/// A flag that makes no sense. The sample prints one line, and exits with status 2.
+class usage_error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// Reads the whole of `text` as a number from `least` to `most`, or throws `usage_error`.
+std::uint64_t parse_count(const std::string& flag, const std::string& text, std::uint64_t least,
+                          std::uint64_t most);
+double parse_real(const std::string& flag, const std::string& text, double least, double most);
+
+/// The parts of a comma-separated list.
+std::vector<std::string> split_list(const std::string& text);
+
+class app {
+ public:
+  app(const std::string& name, const std::string& description);
+  ~app();
+
+  /// Adds flags of the sample's own. What a variable holds is the default.
+  void count(const std::string& flag, std::uint64_t& value, std::uint64_t least, std::uint64_t most,
+             const std::string& help);
+  void text(const std::string& flag, std::string& value, const std::string& help);
+  void toggle(const std::string& flag, bool& value, const std::string& help);
+
+  /// Adds --processes, --mpi and --ranks-per-node.
+  void allow_processes();
+
+  /// Runs once the flags are read, before anything starts. It may throw `usage_error`.
+  void validate(std::function<void()> check) { check_ = std::move(check); }
+
+  /// The arbiter's options, for a sample that needs more than the defaults.
+  usher::arbiter_options& options() { return layout_.options; }
+
+  /// Reads the flags, starts the run, and returns the exit status. `body` says if its check passed.
+  int main(int argc, char** argv, const std::function<bool(run&)>& body);
+
+ private:
+  void read_flags(int argc, char** argv);
+
+  std::unique_ptr<CLI::App> flags_;
+  std::string gpus_ = "all";
+  layout layout_;
+  std::function<void()> check_;
+};
+
+}  // namespace sample

@@ -1,0 +1,77 @@
+// A sample's arbiter and participants, in one process or several.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <usher/usher.hpp>
+
+#include "common/report.hpp"
+
+namespace sample {
+
+/// What the common flags ask for.
+struct layout {
+  std::string program;
+  bool all_gpus = true;
+  std::vector<int> gpus;
+  std::uint64_t split = 1;
+  std::uint64_t cpus = 0;
+  std::uint64_t threads = 1;
+  std::uint64_t processes = 1;
+  std::uint64_t ranks_per_node = 0;
+  bool mpi = false;
+  bool json = false;
+  usher::arbiter_options options;
+};
+
+/// Which of the run's processes this is.
+struct process_place {
+  unsigned rank = 0;
+  unsigned count = 1;
+  unsigned rank_on_host = 0;
+};
+
+class run {
+ public:
+  run(usher::arbiter&& started, const layout& wanted, process_place where);
+
+  usher::arbiter arbiter;
+  std::vector<usher::participant> participants;  // this process's
+  const process_place place;
+  const bool json;
+
+  /// Whether this is the process that seeds work and prints.
+  [[nodiscard]] bool leads() const { return place.rank == 0; }
+
+  /// Waits for every process.
+  void meet() const { meeting_.arrive_and_wait(); }
+
+  /// Every process's rows, in order of rank. Each process calls it, once.
+  std::vector<share> gather(const std::vector<share>& mine);
+
+  /// Prints the result, in the leading process.
+  void print(const report& result) const;
+
+ private:
+  usher::barrier meeting_;
+};
+
+/// Runs `body` in each process. Returns whether all of them passed.
+bool start(const layout& wanted, const std::function<bool(run&)>& body);
+
+class stopwatch {
+ public:
+  [[nodiscard]] double seconds() const {
+    return std::chrono::duration<double>{std::chrono::steady_clock::now() - start_}.count();
+  }
+
+ private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+}  // namespace sample

@@ -1,0 +1,55 @@
+// The search itself: each task is a node, and pushes its children.
+#pragma once
+
+#include <usher/usher.hpp>
+
+#include "uts/tree.hpp"
+
+namespace uts {
+
+struct walk {
+  tree shape;
+  usher::work_queue_ref<node> queue;
+  usher::atomic_ref<std::uint64_t> all_nodes;
+  usher::atomic_ref<std::uint64_t> all_leaves;
+  usher::atomic_ref<std::uint32_t> deepest;
+
+  USHER_HOST_DEVICE void operator()(const usher::team& /*all*/) const {
+    std::uint64_t nodes = 0;
+    std::uint64_t leaves = 0;
+    std::uint32_t depth = 0;
+    queue.drain([&](const node& n, usher::worker<node>& worker) {
+      const digest state = tree::state_of(n);
+      const int children = shape.children(state, n.depth);
+      ++nodes;
+      leaves += children == 0 ? 1 : 0;
+      depth = n.depth > depth ? n.depth : depth;
+      worker.push_n(children, [&](int i) {
+        return node{state, static_cast<std::uint32_t>(i), n.depth + 1, 0};
+      });
+    });
+    all_nodes.fetch_add(nodes, usher::memory_order::relaxed);
+    all_leaves.fetch_add(leaves, usher::memory_order::relaxed);
+    deepest.fetch_max(depth, usher::memory_order::relaxed);
+  }
+};
+
+/// The objects of one search. They have names, so that processes share them.
+struct search {
+  explicit search(usher::arbiter& arbiter)
+      : queue{arbiter, "uts.queue"},
+        nodes{arbiter, 0, "uts.nodes"},
+        leaves{arbiter, 0, "uts.leaves"},
+        depth{arbiter, 0, "uts.depth"} {}
+
+  [[nodiscard]] walk on(const usher::participant& p, const tree& shape) const {
+    return {shape, queue.ref(p), nodes.ref(p), leaves.ref(p), depth.ref(p)};
+  }
+
+  usher::work_queue<node> queue;
+  usher::atomic<std::uint64_t> nodes;
+  usher::atomic<std::uint64_t> leaves;
+  usher::atomic<std::uint32_t> depth;
+};
+
+}  // namespace uts
