@@ -1,0 +1,18 @@
+set(sources main.cpp harness.cpp processes.cpp latency.cu search.cu)
+if(USHER_WITH_CUDA)
+  list(APPEND sources bare.cu balance.cu footprint.cu synchronization.cu throughput.cu transfer.cu)
+endif()
+usher_add_program(usher-bench SOURCES ${sources} LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_include_directories(usher-bench PRIVATE "${PROJECT_SOURCE_DIR}/samples" "${CMAKE_CURRENT_BINARY_DIR}")
+set_source_files_properties(main.cpp PROPERTIES
+  COMPILE_DEFINITIONS $<$<BOOL:${USHER_WITH_CUDA}>:USHER_BENCH_HAS_CUDA>)
+set_source_files_properties(processes.cpp PROPERTIES
+  COMPILE_DEFINITIONS $<$<BOOL:${USHER_WITH_MPI}>:USHER_BENCH_HAS_MPI>)
+
+# At build time, so that it is right after a commit; the file changes only when the commit does.
+add_custom_target(usher_bench_commit
+  COMMAND "${CMAKE_COMMAND}" -Dsource=${PROJECT_SOURCE_DIR} -Doutput=${CMAKE_CURRENT_BINARY_DIR}/commit.inc
+          -P "${CMAKE_CURRENT_SOURCE_DIR}/commit.cmake"
+  BYPRODUCTS commit.inc)
+# The case that compares processes runs the sample.
+add_dependencies(usher-bench usher_bench_commit uts)

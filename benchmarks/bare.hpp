@@ -1,0 +1,17 @@
+// What the bus does with no library in the way: no fault handling, and no sharing of slots.
+#pragma once
+
+#include <usher/usher.hpp>
+
+namespace bench {
+
+/// Microseconds for 16 bytes from one GPU thread to a spinning host thread, and 16 bytes back.
+double bare_round_trip(const usher::participant& gpu);
+
+/// Requests a second that one host thread echoes, with `depth` warp-wide slots in flight.
+double bare_echo_rate(const usher::participant& gpu, unsigned depth);
+
+/// Bytes a second that a kernel writes to pinned memory.
+double bare_write_bandwidth(const usher::participant& gpu);
+
+}  // namespace bench

@@ -1,0 +1,34 @@
+// The cases. Each adds a figure under its own name, and may add related ones.
+#pragma once
+
+#include <string>
+
+#include "harness.hpp"
+
+namespace bench {
+
+// On a GPU or on CPU participants.
+void fetch_add_latency(suite& run);
+void latency_after_idling(suite& run);
+void latency_at_scale(suite& run);
+void idle_cpu(suite& run);
+void uts_wide(suite& run);
+void uts_processes(suite& run);
+
+// On a GPU only.
+void fetch_add_throughput(suite& run);
+void scattered_throughput(suite& run);
+void system_atomics(suite& run);
+void mutex_section(suite& run);
+void barrier_step(suite& run);
+void task_transfer(suite& run);
+void uts_wide_split(suite& run);
+void uts_deep(suite& run);
+void uts_growth(suite& run);
+void uneven_balance(suite& run);
+void registers(suite& run);
+void memory(suite& run);
+
+std::string gpu_name();
+
+}  // namespace bench

@@ -1,0 +1,150 @@
+// How many atomic operations a second the whole card does.
+#include <algorithm>
+#include <atomic>
+
+#include "bare.hpp"
+#include "cases.hpp"
+#include "cuda_support.cuh"
+
+namespace bench {
+namespace {
+
+using word = unsigned long long;
+using usher::participant;
+
+constexpr unsigned block_threads = 256;
+constexpr unsigned blocks_each = 8;  // a full multiprocessor, where it holds 2,048 threads
+constexpr std::uint32_t elements = 65'536;
+
+__global__ __launch_bounds__(block_threads, blocks_each) void add_with_usher(
+    usher::atomic_ref<std::uint64_t> counter, unsigned calls, word* total) {
+  word sum = 0;
+  for (unsigned i = 0; i < calls; ++i) sum += counter.fetch_add(1, usher::memory_order::relaxed);
+  add_to_total(total, sum);
+}
+
+template <bool System>
+__global__ __launch_bounds__(block_threads, blocks_each) void add_natively(word* counter,
+                                                                           unsigned calls,
+                                                                           word* total) {
+  const unsigned lane = threadIdx.x % 32;
+  word sum = 0;
+  for (unsigned i = 0; i < calls; ++i) {
+    word base = 0;
+    if (lane == 0) base = System ? atomicAdd_system(counter, 32) : atomicAdd(counter, 32);
+    sum += __shfl_sync(~0U, base, 0) + lane;
+  }
+  add_to_total(total, sum);
+}
+
+__global__ void add_at_random(usher::atomic_array_ref<std::uint64_t> bins, unsigned calls,
+                              word* total) {
+  std::uint32_t random = (blockIdx.x * blockDim.x + threadIdx.x) * 2'654'435'761U;
+  word sum = 0;
+  for (unsigned i = 0; i < calls; ++i) {
+    random = random * 1'664'525 + 1'013'904'223;
+    sum += bins[(random ^ random >> 16) % elements].fetch_add(1, usher::memory_order::relaxed);
+  }
+  add_to_total(total, sum);
+}
+
+unsigned full_grid(const participant& p) { return p.multiprocessors() * blocks_each; }
+
+/// Runs `launch(p, total)` on full grids that make `calls` calls a thread, and returns the rate.
+template <class Launch>
+double ticket_rate(const std::vector<participant>& parts, unsigned calls, Launch launch) {
+  const auto total = zeroed_on_device<word>(1);
+  const double seconds = time_kernels(parts, [&](const participant& p) { launch(p, total.get()); });
+  const word tickets = parts.size() * full_grid(parts.front()) * block_threads * calls;
+  verify(read_back(total) == sum_below(tickets), "the sum of the tickets");
+  return static_cast<double>(tickets) / seconds;
+}
+
+double usher_rate(usher::arbiter& arbiter, const std::vector<participant>& parts) {
+  constexpr unsigned calls = 4000;
+  const usher::atomic<std::uint64_t> counter{arbiter};
+  return ticket_rate(parts, calls, [&](const participant& p, word* total) {
+    add_with_usher<<<full_grid(p), block_threads, 0, p.stream()>>>(counter.ref(p), calls, total);
+  });
+}
+
+template <bool System>
+double native_rate(const std::vector<participant>& parts, word* counter, unsigned calls) {
+  return ticket_rate(parts, calls, [&](const participant& p, word* total) {
+    add_natively<System><<<full_grid(p), block_threads, 0, p.stream()>>>(counter, calls, total);
+  });
+}
+
+double scattered_rate(usher::arbiter& arbiter, const participant& gpu) {
+  constexpr unsigned calls = 32;
+  const usher::atomic_array<std::uint64_t> bins{arbiter, elements};
+  const auto total = zeroed_on_device<word>(1);
+  const double seconds = time_kernels({gpu}, [&](const participant& p) {
+    add_at_random<<<full_grid(p), block_threads, 0, p.stream()>>>(bins.ref(p), calls, total.get());
+  });
+  const word updates = word{full_grid(gpu)} * block_threads * calls;
+  word counted = 0;
+  word tickets = 0;
+  for (const std::uint64_t count : bins.to_vector()) {
+    counted += count;
+    tickets += sum_below(count);
+  }
+  verify(counted == updates && tickets == read_back(total), "the bins");
+  return static_cast<double>(updates) / seconds;
+}
+
+/// The percentage of a CPU thread's adds, one every 2 µs, that a kernel's system atomics overwrite.
+double percent_lost(const participant& gpu) {
+  constexpr unsigned calls = 20'000;
+  const auto counter = zeroed_and_pinned<word>(1);
+  const auto total = zeroed_on_device<word>(1);
+  add_natively<true><<<1, 32, 0, gpu.stream()>>>(counter.get(), calls, total.get());
+  check(cudaGetLastError());
+  word added = 0;
+  do {
+    for (int i = 0; i < 100; ++i, ++added) {
+      std::atomic_ref{counter[0]}.fetch_add(1);
+      for (const std::uint64_t until = nanoseconds() + 2000; nanoseconds() < until;) {
+      }
+    }
+  } while (cudaStreamQuery(gpu.stream()) == cudaErrorNotReady);
+  check(cudaStreamSynchronize(gpu.stream()));
+  return 100 * static_cast<double>(word{calls} * 32 + added - counter[0]) /
+         static_cast<double>(added);
+}
+
+}  // namespace
+
+void fetch_add_throughput(suite& run) {
+  usher::arbiter arbiter;
+  const std::vector<participant> four = arbiter.split_gpu(0, 4);
+  run.compare(
+      "fetch_add_throughput", "ops/s", [&] { return usher_rate(arbiter, four); },
+      [&] { return native_rate<false>(four, zeroed_on_device<word>(1).get(), 4000); },
+      at_least(0.7));
+}
+
+void scattered_throughput(suite& run) {
+  usher::arbiter arbiter;
+  const participant gpu = arbiter.attach_gpu(0);
+  std::vector<trial> trials{[&] { return scattered_rate(arbiter, gpu); }};
+  for (const unsigned depth : {16U, 32U, 64U, 128U}) {
+    trials.emplace_back([&gpu, depth] { return bare_echo_rate(gpu, depth); });
+  }
+  const std::vector<summary> rates = suite::interleave(trials);
+  const summary best =
+      *std::ranges::max_element(rates.begin() + 1, rates.end(), {}, &summary::median);
+  run.add({"scattered_throughput", "ops/s", rates.front(), best, at_least(0.6)});
+}
+
+void system_atomics(suite& run) {
+  usher::arbiter arbiter;
+  const participant gpu = arbiter.attach_gpu(0);
+  const std::vector<summary> results = suite::interleave(
+      {[&] { return native_rate<true>({gpu}, zeroed_and_pinned<word>(1).get(), 4); },
+       [&] { return usher_rate(arbiter, {gpu}); }, [&] { return percent_lost(gpu); }});
+  run.add({"system_atomics", "ops/s", results[0], results[1]});
+  run.add({"system_atomics_lost", "%", results[2]});
+}
+
+}  // namespace bench
