@@ -5,6 +5,7 @@
 #include <usher/barrier_ref.hpp>
 #include <usher/buffer_ref.hpp>
 #include <usher/counting_semaphore_ref.hpp>
+#include <usher/exchange_ref.hpp>
 #include <usher/mutex_ref.hpp>
 #include <usher/work_queue_ref.hpp>
 #include <usher/work_range_ref.hpp>

@@ -7,6 +7,7 @@
 #include <usher/buffer.hpp>
 #include <usher/counting_semaphore.hpp>
 #include <usher/device.cuh>
+#include <usher/exchange.hpp>
 #include <usher/mutex.hpp>
 #include <usher/work_queue.hpp>
 #include <usher/work_range.hpp>

@@ -1,0 +1,147 @@
+// The kernel's view of an exchange: every party shares a row of values with all the others.
+//
+// Rounds use two sets of rows in turn. A set is written again two rounds later, which no party can
+// start until every party has arrived in the round between, and so has done with reading it.
+#pragma once
+
+#include <usher/barrier_ref.hpp>
+
+namespace usher {
+namespace detail {
+
+/// Each party's count of rounds has a cache line to itself.
+inline constexpr u64 exchange_counter_stride = 8;
+
+/// What a party brings to the barrier. The sum shows whether each party came exactly once.
+USHER_INLINE constexpr u64 signature_of_party(u64 party) {
+  const u64 spread = (party + 1) * 0x9e37'79b9'7f4a'7c15;
+  return (spread ^ spread >> 32) * 0xd6e8'feb8'6659'fd93;
+}
+
+struct exchange_shape {
+  u64 parties;
+  u64 width;
+  u64 all_signatures;
+};
+
+}  // namespace detail
+
+template <class T>
+class exchange_ref;
+
+/// What every party shared in one round of an exchange. It is valid until the party's next `share`
+/// has called its last `make`. Each read crosses the bus.
+template <class T>
+class exchange_view {
+ public:
+  /// The value that `party` made for `index`. Either one past the end fails with `out_of_range`.
+  [[nodiscard]] USHER_INLINE T at(detail::u64 party, detail::u64 index) const {
+    detail::require_index(to_, party, parties_);
+    detail::require_index(to_, index, width_);
+    return rows_[party * width_ + index];
+  }
+
+  /// The sum of every party's value for `index`. It adds in the order of the parties, so each of
+  /// them gets the same bits.
+  [[nodiscard]] USHER_INLINE T sum(detail::u64 index) const {
+    T total = at(0, index);
+    for (detail::u64 party = 1; party < parties_; ++party) {
+      total = static_cast<T>(total + rows_[party * width_ + index]);
+    }
+    return total;
+  }
+
+ private:
+  friend class exchange_ref<T>;
+  USHER_INLINE exchange_view(const detail::port& to, const T* rows,
+                             const detail::exchange_shape& shape)
+      : to_{to}, rows_{rows}, parties_{shape.parties}, width_{shape.width} {}
+
+  detail::port to_;
+  const T* rows_;
+  detail::u64 parties_;
+  detail::u64 width_;
+};
+
+/// One party's handle on an `exchange<T>`. It holds no state: copy it freely, and use it in any
+/// number of launches. Each `share` is also a barrier, and orders memory as one does.
+template <class T>
+class exchange_ref {
+ public:
+  /// Refers to nothing, until a ref is assigned to it.
+  exchange_ref() = default;
+
+  /// The number of the party that this handle stands for.
+  [[nodiscard]] USHER_INLINE detail::u64 party() const { return party_; }
+
+  /// The number of parties.
+  [[nodiscard]] USHER_INLINE detail::u64 parties() const { return shape_.parties; }
+
+  /// The number of values that each party shares in a round.
+  [[nodiscard]] USHER_INLINE detail::u64 width() const { return shape_.width; }
+
+  /// The calling thread, as the whole party, shares `make(0)` to `make(width() - 1)` and waits for
+  /// the other parties. Fails with `mismatch` if two callers stand for one party.
+  template <class Make>
+  [[nodiscard]] USHER_INLINE exchange_view<T> share(Make&& make) const {
+    detail::require_own_kind(to_);
+    const detail::u64 round = detail::wire_load(rounds_);
+    fill(round, 0, 1, make);
+    require_all(barrier_.arrive_and_reduce(detail::signature_of_party(party_), reduction::sum));
+    detail::wire_store(rounds_, round + 1);
+    return {to_, rows_of(round), shape_};
+  }
+
+  /// The same for a team, whose threads all call it. Thread `i % all.size()` calls `make(i)`. It
+  /// does so at once, and sees its fellows' writes only from before the team's last barrier.
+  template <class Make>
+  [[nodiscard]] USHER_INLINE exchange_view<T> share(const team& all, Make&& make) const {
+    using detail::u64;
+    detail::require_own_kind(to_);
+    const bool first = detail::block::rank() == 0;
+    USHER_BLOCK_SHARED u64 round_of_block;
+    if (first) round_of_block = detail::wire_load(rounds_);
+    detail::require_whole_block(to_);
+    const u64 round = round_of_block;
+    fill(round, all.rank(), all.size(), make);
+    const u64 signature = all.rank() == 0 ? detail::signature_of_party(party_) : 0;
+    require_all(barrier_.arrive_and_reduce(all, signature, reduction::sum));
+    // Every block stores the same count, because any of them may be the first to read it again.
+    if (first) detail::wire_store(rounds_, round + 1);
+    return {to_, rows_of(round), shape_};
+  }
+
+ private:
+  friend struct detail::access;
+  exchange_ref(const barrier_ref& barrier, const detail::port& to, T* rows, detail::u64* rounds,
+               const detail::exchange_shape& shape, detail::u64 party)
+      : barrier_{barrier},
+        to_{to},
+        rows_{rows},
+        rounds_{rounds + party * detail::exchange_counter_stride},
+        shape_{shape},
+        party_{party} {}
+
+  [[nodiscard]] USHER_INLINE T* rows_of(detail::u64 round) const {
+    return rows_ + round % 2 * shape_.parties * shape_.width;
+  }
+
+  template <class Make>
+  USHER_INLINE void fill(detail::u64 round, detail::u64 first, detail::u64 step, Make& make) const {
+    T* mine = rows_of(round) + party_ * shape_.width;
+    for (detail::u64 i = first; i < shape_.width; i += step) mine[i] = make(detail::u64{i});
+  }
+
+  USHER_INLINE void require_all(detail::u64 signatures) const {
+    if (signatures != shape_.all_signatures) detail::stop(to_, errc::mismatch);
+  }
+
+  barrier_ref barrier_;
+  detail::port to_{};
+  T* rows_ = nullptr;
+  detail::u64* rounds_ = nullptr;
+  detail::exchange_shape shape_{};
+  detail::u64 party_ = 0;
+};
+
+}  // namespace usher
