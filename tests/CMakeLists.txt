@@ -11,6 +11,19 @@ function(usher_add_test target)
   set_tests_properties(${target} PROPERTIES TIMEOUT 600)
 endfunction()
 
+# usher_add_gpu_run(NAME COMMAND ...): a test that has the GPU to itself, or exits with 77.
+function(usher_add_gpu_run name)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES
+    LABELS gpu RESOURCE_LOCK gpu SKIP_RETURN_CODE 77 TIMEOUT 300)
+endfunction()
+
+# usher_add_skipped_test(NAME REASON PROPERTY VALUE ...): reports what this build cannot test.
+function(usher_add_skipped_test name reason)
+  add_test(NAME ${name} COMMAND sh -c "echo 'skipped: ${reason}' && exit 77")
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ${ARGN})
+endfunction()
+
 add_subdirectory(doctor)
 add_subdirectory(primitives)
 add_subdirectory(faults)

@@ -1,0 +1,70 @@
+# Tests of what compilers and linkers make of usher. Optimization would only slow their builds, and
+# hide the symbols that the mixed programs are about.
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0> $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-O0>)
+include_directories(..)
+
+function(usher_add_run target)
+  usher_add_program(${target} ${ARGN})
+  add_test(NAME ${target} COMMAND ${target})
+  set_tests_properties(${target} PROPERTIES TIMEOUT 120)
+endfunction()
+
+configure_file(first_program.cu first_program.cpp COPYONLY)
+usher_add_run(first_program_cxx SOURCES "${CMAKE_CURRENT_BINARY_DIR}/first_program.cpp")
+
+add_test(NAME wrong_types COMMAND "${CMAKE_COMMAND}"
+  "-DCOMPILER=${CMAKE_CXX_COMPILER}" "-DROOT=${PROJECT_SOURCE_DIR}"
+  "-DSOURCE=${CMAKE_CURRENT_SOURCE_DIR}/wrong_types.cpp"
+  -P "${CMAKE_CURRENT_SOURCE_DIR}/check_messages.cmake")
+set_tests_properties(wrong_types PROPERTIES LABELS no_sanitizer)
+
+if(NOT USHER_WITH_CUDA)
+  foreach(name first_program_nvcc mixed_compilers ptx_has_no_system_atomics nvrtc_compiles)
+    usher_add_skipped_test(${name} "there is no CUDA toolkit")
+  endforeach()
+  return()
+endif()
+
+usher_add_run(first_program_nvcc SOURCES first_program.cu)
+
+add_library(mixed_nvcc OBJECT)
+usher_fill_target(mixed_nvcc PRIVATE SOURCES mixed_first.cu mixed_second.cu)
+add_library(mixed_cxx OBJECT)
+usher_fill_target(mixed_cxx PRIVATE SOURCES mixed_test.cpp LIBRARIES usher_test_main)
+usher_add_run(mixed_nvcc_first
+  SOURCES $<TARGET_OBJECTS:mixed_nvcc> $<TARGET_OBJECTS:mixed_cxx>
+  LIBRARIES usher_test_main CUDA::cudart_static)
+usher_add_run(mixed_cxx_first
+  SOURCES $<TARGET_OBJECTS:mixed_cxx> $<TARGET_OBJECTS:mixed_nvcc>
+  LIBRARIES usher_test_main CUDA::cudart_static)
+
+function(usher_add_ptx_check name source)
+  add_library(${name} OBJECT)
+  usher_fill_target(${name} PRIVATE SOURCES ${source})
+  set_target_properties(${name} PROPERTIES CUDA_PTX_COMPILATION ON CUDA_ARCHITECTURES 75-virtual)
+  add_test(NAME ${name} COMMAND "${CMAKE_COMMAND}" "-DPTX=$<TARGET_OBJECTS:${name}>"
+    -P "${CMAKE_CURRENT_SOURCE_DIR}/check_ptx.cmake")
+endfunction()
+usher_add_ptx_check(ptx_has_no_system_atomics everything.cu)
+usher_add_ptx_check(ptx_check_finds_planted_atomic planted_system_atomic.cu)
+set_tests_properties(ptx_check_finds_planted_atomic PROPERTIES
+  PASS_REGULAR_EXPRESSION "system-scope read-modify-write")
+
+# Machine code for every architecture that the build has. It is slow, so it is built by name only.
+add_library(everything_kernel OBJECT EXCLUDE_FROM_ALL)
+usher_fill_target(everything_kernel PRIVATE SOURCES everything.cu)
+
+if(NOT TARGET CUDA::nvrtc)
+  usher_add_skipped_test(nvrtc_compiles "the toolkit has no NVRTC")
+  return()
+endif()
+usher_add_program(nvrtc_test SOURCES nvrtc_test.cpp LIBRARIES usher_test_main CUDA::nvrtc)
+# CUDA 13 keeps libcu++ in a folder of its own.
+list(TRANSFORM CUDAToolkit_INCLUDE_DIRS APPEND /cccl OUTPUT_VARIABLE folders)
+list(APPEND folders
+  ${CUDAToolkit_INCLUDE_DIRS} "${PROJECT_SOURCE_DIR}/device" "${PROJECT_SOURCE_DIR}/tests")
+list(JOIN folders : folders)
+target_compile_definitions(nvrtc_test PRIVATE "USHER_NVRTC_INCLUDES=\"${folders}\"")
+add_test(NAME nvrtc_compiles COMMAND nvrtc_test [anywhere])
+set_tests_properties(nvrtc_compiles PROPERTIES TIMEOUT 300)
+usher_add_gpu_run(nvrtc_counts nvrtc_test [gpu])

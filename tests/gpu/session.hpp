@@ -1,0 +1,55 @@
+// The arbiter of one GPU test, and the checks that every such test needs.
+#pragma once
+
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <future>
+#include <optional>
+
+#include <usher/usher.hpp>
+
+namespace gpu_test {
+
+/// Ends the process with the status that ctest reports as skipped.
+inline void skip_without_gpu() {
+  if (usher::gpu_count() != 0) return;
+  std::puts("skipped: there is no GPU");
+  std::fflush(stdout);
+  std::_Exit(77);
+}
+
+/// An arbiter that aborts if its test hangs, so that the test fails and the later ones still run.
+class session {
+ public:
+  explicit session(const usher::arbiter_options& options = {}) : arbiter{options} {
+    skip_without_gpu();
+    watchdog_ = std::async(std::launch::async, [this, ended = ended_.get_future()] {
+      if (ended.wait_for(std::chrono::seconds{20}) == std::future_status::ready) return;
+      arbiter.abort("the test took too long");
+    });
+  }
+
+  ~session() { ended_.set_value(); }
+
+  session(const session&) = delete;
+  session& operator=(const session&) = delete;
+
+  usher::arbiter arbiter;
+
+ private:
+  std::promise<void> ended_;
+  std::future<void> watchdog_;
+};
+
+/// What `arbiter.wait()` throws, if anything.
+inline std::optional<usher::error> failure_of(usher::arbiter& arbiter) {
+  try {
+    arbiter.wait();
+  } catch (const usher::error& cause) {
+    return cause;
+  }
+  return std::nullopt;
+}
+
+}  // namespace gpu_test
