@@ -1,4 +1,5 @@
 // Items of skewed cost on unequal partitions: shared by work_range, and in the ways without it.
+#include <algorithm>
 #include <numeric>
 
 #include "cases.hpp"
@@ -42,29 +43,22 @@ void launch_grid(const participant& p, word begin, word end, word count, word* t
 
 class contest {
  public:
-  /// What each partition does alone, on a range in proportion to its size, added up.
+  /// What each partition does alone, on a range in proportion to its size, added up. Each counts
+  /// with the faster of its two kernels.
   double sum_of_rates_alone() {
     double rate = 0;
     for (const participant& p : parts_) {
       const word count = items / 128 * p.multiprocessors();
       const auto total = zeroed_on_device<word>(1);
-      rate += static_cast<double>(count) / time_kernels({p}, [&](const participant&) {
-                launch_grid(p, 0, count, count, total.get());
-              });
+      const double as_grid = time_kernels(
+          {p}, [&](const participant&) { launch_grid(p, 0, count, count, total.get()); });
+      rate += static_cast<double>(count) / std::min(as_grid, time_range({p}, count, total.get()));
     }
     return rate;
   }
 
   double with_work_range() {
-    const usher::work_range range{arbiter_, items};
-    int fit = 0;
-    check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&fit, by_range, 256, 0));
-    return checked([&](word* total) {
-      return time_kernels(parts_, [&](const participant& p) {
-        by_range<<<p.multiprocessors() * static_cast<unsigned>(fit), 256, 0, p.stream()>>>(
-            range.ref(p), total);
-      });
-    });
+    return checked([&](word* total) { return time_range(parts_, items, total); });
   }
 
   double with_even_split() {
@@ -89,6 +83,16 @@ class contest {
   }
 
  private:
+  double time_range(const std::vector<participant>& parts, word count, word* total) {
+    const usher::work_range range{arbiter_, count};
+    int fit = 0;
+    check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&fit, by_range, 256, 0));
+    return time_kernels(parts, [&](const participant& p) {
+      by_range<<<p.multiprocessors() * static_cast<unsigned>(fit), 256, 0, p.stream()>>>(
+          range.ref(p), total);
+    });
+  }
+
   void run_round(word begin, word end, std::vector<double>& speeds, word* total, word* copies) {
     const double per_speed =
         static_cast<double>(end - begin) / std::reduce(speeds.begin(), speeds.end());

@@ -50,8 +50,8 @@ class atomic_operations {
     return run(op::load, T{}, order);
   }
 
-  /// A value that the atomic had, usually within the last 50 µs, at the cost of a local read. It
-  /// may miss the caller's own updates, and it orders nothing.
+  /// A value that the atomic had within the last millisecond, and usually the last 50 µs, at the
+  /// cost of a local read. It may miss the caller's own updates, and it orders nothing.
   [[nodiscard]] USHER_INLINE T load_cached() const {
     require(to(), prepare(where_.at));
     return from_bits<T>(read_cached(where_.cache(), where_.index(),

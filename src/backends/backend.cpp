@@ -58,6 +58,8 @@ std::optional<binding> backend::bind(u32 handle, u32 zeroed, u64 least, u64 want
 
 void backend::unbind(const binding& at, u64 bytes) {
   const std::lock_guard lock{mutex_};
+  // A stale ref then fails its set-up, before it touches memory. A GPU's word is out of reach.
+  if (!is_gpu()) compare_swap(&at.to.self->objects[place_of(at.to.handle)], at.serial, 0);
   if (bytes != 0) arena_.release(static_cast<u64>(at.state - memory_), bytes);
 }
 

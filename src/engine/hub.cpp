@@ -32,9 +32,9 @@ std::optional<reply> hub::serve(u32 handle, const request& asked, ticket from) {
   return result;
 }
 
-bool hub::serve_all(u32 handle, op code, std::span<const message> cells, std::span<reply> answers) {
+bool hub::serve_all(u32 handle, op code, std::span<const line> cells, std::span<u64> results) {
   const entry* object = objects_.find(handle);
-  return object != nullptr && object->logic->handle_all(code, cells, answers, out_);
+  return object != nullptr && object->logic->handle_all(code, cells, results, out_);
 }
 
 errc hub::post(u32 handle, caller_id from, u32 index, u64 value) {

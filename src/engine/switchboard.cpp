@@ -22,6 +22,11 @@ void for_each_bit(u64 mask, Visit visit) {
 
 u32 tag_at(const line& where) { return static_cast<u32>(load(&where.first) >> 62); }
 
+void prefetch_cells(const call_slot& wire) {
+  const u32 cells = smaller(unpack_heading(decode(load(&wire.head)).meta).cells, slot_cells);
+  for (u32 cell = 0; cell < cells; cell += 4) __builtin_prefetch(&wire.cells[cell]);
+}
+
 }  // namespace
 
 switchboard::switchboard(region& shared, request_handler& handler)
@@ -58,10 +63,18 @@ void switchboard::cool_down() {
     station& at = stations_[index];
     at.warm = at.recent;
     at.recent = 0;
+    for (u32 slot = 0; slot < park_slots; ++slot) {
+      const park_record& record = at.parks[slot];
+      if (record.state == park_record::stage::waiting &&
+          load(&region_.header.directory[place_of(record.handle)]) != record.handle) {
+        answer_park(at, slot, {errc::stale_ref});
+      }
+    }
   }
 }
 
 bool switchboard::poll(bool everything) {
+  if (!undos_.empty()) run_undos();  // of grants that came from another machine
   bool found = false;
   if (++cursor_ >= connected_.size()) cursor_ = 0;
   // By position: serving a request may connect another channel.
@@ -94,14 +107,23 @@ bool switchboard::poll_station(station& at, u64 slots) {
   });
   if (fresh == 0) return false;
 
-  for_each_bit(fresh & low_bits(call_slots), [&](u32 slot) {
-    const call_slot& wire = at.wire->calls[slot];
-    const u32 cells = smaller(unpack_heading(decode(load(&wire.head)).meta).cells, slot_cells);
-    for (u32 cell = 0; cell < cells; cell += 4) __builtin_prefetch(&wire.cells[cell]);
-  });
+  // Withdrawals first: the caller's next request must not find its own withdrawn grant in the way.
   bool served = false;
-  for_each_bit(fresh, [&](u32 slot) {
-    served |= slot < call_slots ? serve_call(at, slot) : serve_park(at, slot - call_slots);
+  for_each_bit(fresh >> call_slots, [&](u32 slot) { served |= serve_park(at, slot); });
+  if (!undos_.empty()) run_undos();
+
+  // Cells are fetched two slots ahead of their turn.
+  u64 ahead = fresh & low_bits(call_slots);
+  const auto fetch_next = [&] {
+    if (ahead == 0) return;
+    prefetch_cells(at.wire->calls[std::countr_zero(ahead)]);
+    ahead &= ahead - 1;
+  };
+  fetch_next();
+  fetch_next();
+  for_each_bit(fresh & low_bits(call_slots), [&](u32 slot) {
+    fetch_next();
+    served |= serve_call(at, slot);
   });
   at.warm |= fresh;
   at.recent |= fresh;
@@ -121,14 +143,15 @@ bool switchboard::serve_call(station& at, u32 slot) {
   }
 
   const slot_tags tags = at.tags[slot].after(head.cells);
-  std::array<message, slot_cells> cells;
-  bool whole = true;
-  for (u32 cell = 0; cell < head.cells; ++cell) {
+  std::array<line, slot_cells> cells;
+  u64 wrong_tags = 0;  // in the top two bits
+  for (u64 cell = 0, phases = tags.cells; cell < head.cells; ++cell, phases >>= 1) {
     const line seen = wire_load(&wire.cells[cell]);
-    whole &= has_tag(seen, tags.cell(cell));
-    cells[cell] = decode(seen);
+    const u64 tag = (phases & 1) << 62;
+    wrong_tags |= (seen.first ^ tag) | (seen.second ^ tag);
+    cells[cell] = seen;
   }
-  if (!whole) return false;
+  if (wrong_tags >> 62 != 0) return false;
   at.tags[slot] = tags;
 
   // A host thread that has seen a kernel end must also see that kernel's adds.
@@ -146,16 +169,20 @@ bool switchboard::serve_call(station& at, u32 slot) {
   return true;
 }
 
-void switchboard::serve_cells(station& at, u32 slot, heading head, std::span<const message> cells) {
-  std::array<reply, slot_cells> answers;
-  if (refusal(at) == 0 && handler_.serve_all(head.handle, head.code, cells, answers)) {
-    for (u32 cell = 0; cell < head.cells; ++cell) answer_call(at, slot, cell, answers[cell]);
+void switchboard::serve_cells(station& at, u32 slot, heading head, std::span<const line> cells) {
+  std::array<u64, slot_cells> results;
+  if (refusal(at) == 0 && handler_.serve_all(head.handle, head.code, cells, results)) {
+    line* const answers = at.wire->calls[slot].answers;
+    for (u32 cell = 0, phases = at.tags[slot].cells; cell < head.cells; ++cell, phases >>= 1) {
+      wire_store(&answers[cell], encode(phases & 1, pack(reply{errc::ok, 0, results[cell]})));
+    }
     return;
   }
   const u32 width = head.code == op::compare_exchange ? 2 : 1;
   for (u32 cell = 0; cell < head.cells; cell += width) {
-    const operands with{static_cast<u32>(cells[cell].meta), cells[cell].value,
-                        cells[cell + width - 1].value};
+    const message first = decode(cells[cell]);
+    const operands with{static_cast<u32>(first.meta), first.value,
+                        decode(cells[cell + width - 1]).value};
     const ticket from = make_ticket(at.incarnation, at.index, slot, cell);
     // A pair's second cell gets a reply too, which nobody reads, to keep its phase in step.
     if (width == 2) answer_call(at, slot, cell + 1, {});

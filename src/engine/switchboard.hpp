@@ -15,8 +15,8 @@ namespace usher::detail {
 class request_handler {
  public:
   virtual std::optional<reply> serve(u32 handle, const request& asked, ticket from) = 0;
-  virtual bool serve_all(u32 handle, op code, std::span<const message> cells,
-                         std::span<reply> answers) = 0;
+  virtual bool serve_all(u32 handle, op code, std::span<const line> cells,
+                         std::span<u64> results) = 0;
   virtual errc post(u32 handle, caller_id from, u32 index, u64 value) = 0;
   virtual void withdraw(u32 handle, ticket waiting) = 0;
   virtual void fail(u32 channel_index, failure cause) = 0;
@@ -43,7 +43,8 @@ class switchboard {
   /// Returns whether it found anything.
   bool poll(bool everything);
 
-  /// Forgets which slots were used before the previous call.
+  /// Forgets which slots were used before the previous call, and answers the parked requests of
+  /// objects that are gone.
   void cool_down();
 
   /// Applies the posts that have arrived on a channel.
@@ -84,7 +85,7 @@ class switchboard {
 
   bool poll_station(station& at, u64 slots);
   bool serve_call(station& at, u32 slot);
-  void serve_cells(station& at, u32 slot, heading head, std::span<const message> cells);
+  void serve_cells(station& at, u32 slot, heading head, std::span<const line> cells);
   bool serve_park(station& at, u32 slot);
   void withdraw_park(station& at, u32 slot);
   void answer_park(station& at, u32 slot, reply answer);

@@ -38,7 +38,7 @@ inline state_size size_of_state(const object_spec& spec, const backend& who) {
     case object_kind::work_queue: {
       const u64 shelves = shelves_of(who);
       const u64 header = round_up(sizeof(queue_state) + shelves * sizeof(shelf));
-      return {static_cast<u32>(header), header + shelves * stack_bytes,
+      return {static_cast<u32>(header), header + shelves * (stack_bytes / 2),
               header + shelves * (u64{256} << 10)};
     }
     default:

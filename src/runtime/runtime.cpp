@@ -12,7 +12,7 @@ namespace {
 using namespace std::chrono_literals;
 
 /// Scratch memory for threads of the user's own that call `drain`. It is mapped only once used.
-constexpr u32 spare_desks = 1024;
+constexpr u32 spare_desks = 512;
 
 }  // namespace
 
@@ -129,7 +129,8 @@ backend& runtime::attach_gpu(gpu_site site, const std::string& name) {
                 .device = site.device,
                 .processors = site.processors,
                 .resident_threads = threads,
-                .desks = threads / 32},
+                // Enough for `drain` at its usual number of registers; further warps wait.
+                .desks = std::min(threads / 32, site.processors * 32)},
                threads / 32, [&](backend_facts facts) {
                  return make_gpu_backend(*this, std::move(facts), local_bytes_, std::move(site));
                });

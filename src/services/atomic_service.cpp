@@ -37,22 +37,17 @@ class atomic_service final : public service {
     return reply{errc::ok, 0, old};
   }
 
-  bool handle_all(op code, std::span<const message> cells, std::span<reply> answers,
+  bool handle_all(op code, std::span<const line> cells, std::span<u64> results,
                   outbox& out) override {
     if (!is_update(code) || !waiting_.empty()) return false;
-    for (const message& cell : cells) {
-      if (cell.meta >= size_) return false;
-      __builtin_prefetch(&words_[cell.meta], 1);
-    }
-    u64 changed = 0;
-    for (std::size_t i = 0; i < cells.size(); ++i) {
-      const u64 old = get(cells[i].meta);
-      const u64 value = apply<T>(code, old, static_cast<word>(cells[i].value));
-      if (value != old) words_[cells[i].meta] = static_cast<word>(value) ^ initial_;
-      changed |= old ^ value;
-      answers[i] = {errc::ok, 0, old};
-    }
-    out.changes += changed != 0 ? 1 : 0;
+    u64 highest = 0;
+    for (const line& cell : cells) highest = larger(highest, decode(cell).meta);
+    if (highest >= size_) return false;
+    // The commonest operation gets a loop without a switch in it.
+    const bool changed = code == op::add
+                             ? apply_all(std::integral_constant<op, op::add>{}, cells, results)
+                             : apply_all(code, cells, results);
+    out.changes += changed ? 1 : 0;
     return true;
   }
 
@@ -92,6 +87,22 @@ class atomic_service final : public service {
   static bool is_update(op code) {
     const op last = std::is_integral_v<T> ? op::bit_xor : op::max;
     return code >= op::load && code <= last && code != op::compare_exchange;
+  }
+
+  template <class Code>
+  bool apply_all(Code code, std::span<const line> cells, std::span<u64> results) {
+    word* const words = words_.get();
+    const word initial = initial_;
+    u64 changed = 0;
+    for (std::size_t i = 0; i < cells.size(); ++i) {
+      const message asked = decode(cells[i]);
+      const u64 old = words[asked.meta] ^ initial;
+      const u64 value = apply<T>(code, old, static_cast<word>(asked.value));
+      if (code != op::load) words[asked.meta] = static_cast<word>(value) ^ initial;
+      changed |= old ^ value;
+      results[i] = old;
+    }
+    return changed != 0;
   }
 
   [[nodiscard]] u64 get(u64 index) const { return words_[index] ^ initial_; }

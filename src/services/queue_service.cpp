@@ -24,6 +24,7 @@ queue_service::queue_service(const service_setup& setup)
 
 std::optional<reply> queue_service::handle(const request& asked, ticket /*from*/, outbox& out) {
   const reply result = answer(asked, out);
+  if (result.code == errc::retry) return result;
   if (result.code == errc::ok && asked.code != op::load) ++out.changes;
   review(out);
   return result;
@@ -81,7 +82,7 @@ reply queue_service::reserve(caller_id who, const reservation& wanted) {
   const u64 limit = capacity_ + (wanted.from == sender::hand_back ? overdraft_bytes / stride_ : 0);
   if (pool_.queued() + pool_.reserved() + wanted.count > limit) return {errc::full};
   const std::optional<u32> chunk = pool_.reserve(who, wanted);
-  return chunk ? reply{errc::ok, 0, *chunk} : reply{errc::retry};
+  return chunk ? reply{errc::ok, 0, *chunk} : reply{errc::retry, 0, pool_.takes()};
 }
 
 reply queue_service::take(caller_id who, const appetite& room, outbox& out) {

@@ -125,9 +125,10 @@ class service {
   /// Answers now, or returns nothing and answers `from` through `out` later.
   virtual std::optional<reply> handle(const request& asked, ticket from, outbox& out) = 0;
 
-  /// A faster way through a warp's requests. Returns false, having done nothing, to decline.
-  virtual bool handle_all(op /*code*/, std::span<const message> /*cells*/,
-                          std::span<reply> /*answers*/, outbox& /*out*/) {
+  /// A faster way through a warp's requests, which all succeed with the values in `results`.
+  /// Returns false, having done nothing, to decline.
+  virtual bool handle_all(op /*code*/, std::span<const line> /*cells*/, std::span<u64> /*results*/,
+                          outbox& /*out*/) {
     return false;
   }
 

@@ -149,7 +149,8 @@ std::optional<task_pool::loan> task_pool::take(caller_id who, const appetite& ro
   records_[chunk] = {chunk_record::use::reading, who, origin, count, destination};
   remove_tasks(destination, count);
   ++lent_;
-  return loan{{chunk, count, mail}, origin};
+  ++takes_;
+  return loan{{chunk, count, mail, !line_for(destination).empty()}, origin};
 }
 
 bool task_pool::release(caller_id who, u64 chunk, bool give_back) {
@@ -197,8 +198,9 @@ u64 task_pool::stock() const {
 bool task_pool::involves(caller_id who) const {
   if (!is_host(who) && !mail_.at(channel_of(who)).empty()) return true;
   return std::ranges::any_of(records_, [who](const chunk_record& record) {
-    return record.holder == who && (record.state == chunk_record::use::filling ||
-                                    record.state == chunk_record::use::reading);
+    if (record.state == chunk_record::use::reading) return record.holder == who;
+    return record.state == chunk_record::use::filling &&
+           (record.holder == who || record.destination == channel_of(who));
   });
 }
 

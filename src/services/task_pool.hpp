@@ -51,6 +51,7 @@ class task_pool {
   /// True if it has no task, and no chunk is out from which one could come.
   [[nodiscard]] bool is_empty() const { return queued_ + reserved_ + lent_ == 0; }
 
+  [[nodiscard]] u64 takes() const { return takes_; }
   [[nodiscard]] u64 peak() const { return peak_; }
   [[nodiscard]] u64 mail_mask() const { return mail_mask_; }
 
@@ -105,6 +106,7 @@ class task_pool {
   u64 reserved_ = 0;
   u64 stock_coming_ = 0;
   u64 lent_ = 0;
+  u64 takes_ = 0;
   u64 peak_ = 0;
 };
 

@@ -13,6 +13,8 @@ struct alignas(32) cache_entry {
 };
 
 inline constexpr u64 cache_lifetime = 50'000;
+/// An older copy is a miss. So after a pause, or a failure, every reader goes to the arbiter.
+inline constexpr u64 oldest_cached = 1'000'000;
 inline constexpr u32 array_cache_entries = 256;
 
 /// Returns the local copy. One caller at a time renews a copy that is due, by calling `fetch`.
@@ -21,16 +23,18 @@ USHER_INLINE u64 read_cached(cache_entry& entry, u32 index, Fetch fetch) {
   const line halves = load(&entry.halves);
   const line rest = load(&entry.rest);
   const u64 version = rest.first >> 32;
-  const bool hit = version != 0 && halves.first >> 32 == version &&
-                   halves.second >> 32 == version && static_cast<u32>(rest.first) == index;
   const u64 time = now();
+  const u64 present = (time >> 12 | u64{1} << 31) & low_bits(32);  // renewals are a lifetime apart
+  const bool young = version != 0 && ((present - version) & low_bits(31)) < oldest_cached >> 12;
+  const bool hit = young && halves.first >> 32 == version && halves.second >> 32 == version &&
+                   static_cast<u32>(rest.first) == index;
   const bool renews =
       time >= rest.second && compare_swap(&entry.rest.second, rest.second, time + cache_lifetime);
   if (hit && !renews) return halves.second << 32 | static_cast<u32>(halves.first);
 
   const u64 value = fetch();
   if (renews) {
-    const u64 stamp = (time >> 12 | u64{1} << 31) << 32;  // renewals are a lifetime apart
+    const u64 stamp = present << 32;
     store(&entry.halves, line{stamp | static_cast<u32>(value), stamp | value >> 32});
     store(&entry.rest.first, stamp | index);
   }

@@ -31,7 +31,8 @@ USHER_INLINE reply update_once(const binding& at, op code, u64 operand, memory_o
   const bool small = stl::is_integral_v<T> && amount + amount_bias < 2 * amount_bias;
   if (code == op::load || (code == op::add && small)) {
     const u32 which = (processor_identity() / 2 & (at.to.funnels - 1U)) * 2 + (ordered ? 1 : 0);
-    reply answer = funnel_add(at.to, funnel_at(at, first_add_funnel + which), amount, ordered);
+    reply answer = funnel_add(at.to, funnel_at(at, first_add_funnel + which),
+                              stl::is_integral_v<T> ? op::add : op::load, amount, ordered);
     answer.value &= all_bits<T>;
     return answer;
   }
@@ -43,42 +44,41 @@ USHER_INLINE reply update_once(const binding& at, op code, u64 operand, memory_o
 template <class T, class Lanes>
 USHER_INLINE reply update_by_leader(Lanes group, const binding& at, op code, u64 operand,
                                     memory_order order) {
+  // A lone caller skips the collective steps, which would add a tenth to its wait.
+  const bool shared = !is_alone(group);
+  const bool orders_lanes = shared && order != memory_order::relaxed;
   reply answer;
-  group.sync();  // the leader's fences then cover the lanes' earlier writes
+  if (orders_lanes) group.sync();  // the leader's fences then cover the lanes' earlier writes
   if (leads(group)) {
     answer.code = prepare(at);
     if (answer.code == errc::ok) answer = update_once<T>(at, code, operand, order);
   }
-  group.sync();  // and their later reads
-  answer.code = from_leader(group, answer.code);
-  answer.value = from_leader(group, answer.value);
-  if (answer.code != errc::ok) answer.extra = from_leader(group, answer.extra);
-  return answer;
+  if (orders_lanes) group.sync();  // and their later reads
+  return shared ? from_leader(group, answer) : answer;
 }
 
 /// Applies each lane's operation and returns the value just before it. Lanes that share an object
 /// take effect together, in lane order.
 template <class T, class Lanes>
-USHER_INLINE reply update(Lanes present, const binding& at, op code, u64 operand,
+USHER_INLINE reply update(Lanes group, const binding& at, op code, u64 operand,
                           memory_order order) {
-  // The state's address names the participant and the object, and has its low bits free.
-  const Lanes group = present.match(reinterpret_cast<u64>(at.state) | static_cast<u32>(order) |
-                                    static_cast<u32>(code) << 3);
-  u64 through = 0;  // the operands up to and including this lane's
+  u64 through = operand;  // the operands up to and including this lane's
   u64 before = 0;
-  if (code == op::load) {
-    return update_by_leader<T>(group, at, code, 0, order);
-  }
-  if (stl::is_integral_v<T> && code == op::add &&
-      all_of(group, operand == from_leader(group, operand))) {
-    before = operand * rank_in(group);
-    through = (before + operand) & all_bits<T>;
-  } else {
-    through = inclusive_scan(group, operand, [code](u64 a, u64 b) { return apply<T>(code, a, b); });
-    before = group.shuffle(through, previous_lane(group));
+  if (!is_alone(group)) {
+    // The state's address names the participant and the object, and has its low bits free.
+    group = group.match(reinterpret_cast<u64>(at.state) | static_cast<u32>(order) |
+                        static_cast<u32>(code) << 3);
+    if (stl::is_integral_v<T> && code == op::add && group.match(operand).mask == group.mask) {
+      before = operand * rank_in(group);
+      through = (before + operand) & all_bits<T>;
+    } else if (code != op::load) {
+      through =
+          inclusive_scan(group, operand, [code](u64 a, u64 b) { return apply<T>(code, a, b); });
+      before = group.shuffle(through, previous_lane(group));
+    }
   }
   reply answer = update_by_leader<T>(group, at, code, through, order);
-  if (rank_in(group) != 0) answer.value = apply<T>(code, answer.value, before);
+  if (members_before(group) != 0) answer.value = apply<T>(code, answer.value, before);
   return answer;
 }
 

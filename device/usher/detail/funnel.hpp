@@ -22,15 +22,15 @@ struct alignas(32) batch_cell {
 };
 
 struct alignas(128) funnel {
-  u64 join;        // epoch (3 bits) | members (18) | sum of biased amounts (43), from the top down
+  u64 join;        // epoch (3 bits) | members (19) | sum of biased amounts (42), from the top down
   u32 ordered[2];  // by cell: a member that added to `total` needs the fences
   batch_cell cells[2];
 };
 
-inline constexpr u32 member_shift = 43;
+inline constexpr u32 member_shift = 42;
 inline constexpr u32 epoch_shift = 61;
 /// Amounts smaller than this, of either sign, ride in the join word itself.
-inline constexpr u64 amount_bias = u64{1} << 24;
+inline constexpr u64 amount_bias = u64{1} << 22;
 
 /// The join word, as a member or the closing carrier found it.
 struct batch {
@@ -38,7 +38,7 @@ struct batch {
 
   [[nodiscard]] USHER_INLINE u32 epoch() const { return static_cast<u32>(word >> epoch_shift); }
   [[nodiscard]] USHER_INLINE u32 members() const {
-    return static_cast<u32>(word >> member_shift) & 0x3'ffff;
+    return static_cast<u32>(word >> member_shift) & 0x7'ffff;
   }
   [[nodiscard]] USHER_INLINE u64 sum() const {
     return (word & low_bits(member_shift)) - members() * amount_bias;
@@ -65,18 +65,18 @@ USHER_INLINE reply close_batch(port to, funnel& f, batch mine) {
 }
 
 /// Takes a closed batch to the arbiter and publishes the old value.
-USHER_INLINE reply send_batch(port to, funnel& f, reply closed, op code, u64 operand,
+USHER_INLINE reply send_batch(port to, funnel& f, batch mine, reply closed, op code, u64 operand,
                               bool ordered) {
-  const batch full{closed.value};
+  // Nothing before the trip depends on the exchange, so its latency overlaps that of the slot.
   const u32 spread = static_cast<u32>(reinterpret_cast<u64>(&f) / sizeof(funnel)) * 2;
   const reply answer = call_together(solo{}, to, code, {0, operand},
                                      ordered ? memory_order::acq_rel : memory_order::relaxed,
-                                     spread + full.epoch() % 2);
+                                     spread + mine.epoch() % 2);
   // The members learn of a failure from the participant's failure word.
   if (answer.code != errc::ok) return {record(to, {answer.code, to.handle, answer.extra})};
   if (ordered) fence_local();  // pairs with the load_acquire in await_batch
-  const u32 readers = closed.extra + full.members() - 1;
-  store(&full.cell(f).result, encode(full.tag(), {readers, answer.value}));
+  const u32 readers = closed.extra + batch{closed.value}.members() - 1;
+  store(&mine.cell(f).result, encode(mine.tag(), {readers, answer.value}));
   return answer;
 }
 
@@ -93,17 +93,18 @@ USHER_INLINE reply await_batch(port to, funnel& f, batch mine, bool ordered) {
   }
 }
 
-USHER_OUTLINE reply carry_sum(port to, funnel& f, batch mine, bool ordered) {
+USHER_OUTLINE reply carry_sum(port to, funnel& f, batch mine, op code, bool ordered) {
   const reply closed = close_batch(to, f, mine);
   if (closed.code != errc::ok) return closed;
-  return send_batch(to, f, closed, op::add, batch{closed.value}.sum(), ordered);
+  return send_batch(to, f, mine, closed, code, batch{closed.value}.sum(), ordered);
 }
 
-/// Adds a small amount and returns the old value. All callers of one funnel pass one `ordered`.
-USHER_INLINE reply funnel_add(port to, funnel& f, u64 amount, bool ordered) {
+/// Adds a small amount and returns the old value; or with `op::load`, for a type whose add is not
+/// that of integers, only loads. All callers of one funnel pass one `code` and one `ordered`.
+USHER_INLINE reply funnel_add(port to, funnel& f, op code, u64 amount, bool ordered) {
   if (ordered) fence_local();  // pairs with the carrier's system fence, after it closes the batch
   const batch mine = join_batch(f, amount);
-  if (mine.members() == 0) return carry_sum(to, f, mine, ordered);
+  if (mine.members() == 0) return carry_sum(to, f, mine, code, ordered);
   reply answer = await_batch(to, f, mine, ordered);
   answer.value += mine.sum();
   return answer;
@@ -126,7 +127,8 @@ USHER_INLINE reply carry_total(port to, funnel& f, batch mine, op code) {
                   // use
   // A floating-point key of zero stands for NaN, which must not be stored.
   const bool nothing = total == 0 && code != op::add;
-  return send_batch(to, f, closed, nothing ? op::load : code, accumulated<T>(code, total), ordered);
+  return send_batch(to, f, mine, closed, nothing ? op::load : code, accumulated<T>(code, total),
+                    ordered);
 }
 
 /// Any associative operation. The operand does not fit the join word, so a member first joins and

@@ -3,7 +3,7 @@
 #pragma once
 
 #include <usher/detail/platform.hpp>
-#include <usher/status.hpp>
+#include <usher/detail/protocol.hpp>
 
 namespace usher::detail {
 
@@ -24,6 +24,11 @@ struct solo {
 template <class Lanes>
 USHER_INLINE u32 size_of(Lanes group) {
   return count_bits(group.mask);
+}
+
+template <class Lanes>
+USHER_INLINE bool is_alone(Lanes group) {
+  return (group.mask & (group.mask - 1)) == 0;
 }
 
 /// The members in lanes below this one.
@@ -51,6 +56,12 @@ USHER_INLINE Word from_leader(Lanes group, Word value) {
 template <class Lanes>
 USHER_INLINE errc from_leader(Lanes group, errc code) {
   return static_cast<errc>(from_leader(group, static_cast<u32>(code)));
+}
+
+template <class Lanes>
+USHER_INLINE reply from_leader(Lanes group, reply answer) {
+  const u32 head = from_leader(group, answer.extra << 8 | static_cast<u32>(answer.code));
+  return {static_cast<errc>(head), head >> 8, from_leader(group, answer.value)};
 }
 
 template <class Lanes>

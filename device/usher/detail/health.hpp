@@ -85,7 +85,8 @@ USHER_INLINE u64 read_host_failure(port to, u64 time) {
   local_state& self = *to.self;
   if (const u64 cause = wire_load(&self.header->abort); cause != 0) return cause;
   if (const u64 cause = wire_load(&to.wire->verdict); cause != 0) return cause;
-  if (to.handle != no_object &&
+  // A host thread hears of a stale ref in its reply, which ends that call alone.
+  if (to.host == 0 && to.handle != no_object &&
       wire_load(&self.header->directory[place_of(to.handle)]) != to.handle) {
     return pack(failure{errc::stale_ref, to.handle, 0});
   }

@@ -23,7 +23,7 @@ struct alignas(16) watch_cell {
 inline constexpr u32 watch_cells = 256;
 
 /// The bytes of scratch memory that each warp in `drain` uses.
-inline constexpr u32 stack_bytes = 12 * 1024;
+inline constexpr u32 stack_bytes = 32 * 1024;
 inline constexpr u32 mail_bytes = 8 * 1024;
 inline constexpr u32 most_mail = 256;
 inline constexpr u32 desk_bytes = stack_bytes + mail_bytes + most_mail;

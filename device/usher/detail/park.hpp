@@ -9,8 +9,12 @@ namespace usher::detail {
 inline constexpr u32 park_held = 1U << 2;
 inline constexpr u32 park_withdrawn = 1U << 3;  // the withdrawal may not be answered yet
 
-/// Untimed waits leave the last slots to timed ones, which have no other way to ask.
-inline constexpr u32 untimed_park_slots = park_slots - 8;
+/// How many of the park slots a request may use. Timed ones have no other way to ask, and only a
+/// parked acquire keeps its place in line, so some slots are kept for each.
+USHER_INLINE u32 park_slots_for(op code, u64 deadline) {
+  if (deadline != never) return park_slots;
+  return code == op::acquire ? park_slots - 6 : park_slots / 2;
+}
 
 /// Claims a park slot and returns its last number, or `park_held` if it is not to be had.
 USHER_INLINE u32 claim_park_slot(port to, u32 which) {
@@ -49,10 +53,10 @@ USHER_INLINE reply park_in(port to, u32 which, u32 number, op code, operands min
 }
 
 /// Parks a request if a slot is free. Returns `retry`, with nothing sent, if none is.
-USHER_OUTLINE reply try_park(port to, op code, operands mine, u64 deadline) {
-  const u32 slots = deadline == never ? untimed_park_slots : park_slots;
+USHER_OUTLINE reply try_park(port to, op code, operands mine, u64 deadline, u32 attempt = 0) {
+  const u32 slots = park_slots_for(code, deadline);
   // Any waiter soon tries every slot, but never more than a few between naps.
-  const u32 first = deadline == never ? warp_identity() : cycles() / 64;
+  const u32 first = (deadline == never ? warp_identity() : cycles() / 64) + attempt * 4 * 7;
   for (u32 tried = 0; tried < 4; ++tried) {
     const u32 which = (first + tried * 7) % slots;
     const u32 last = claim_park_slot(to, which);
@@ -61,18 +65,24 @@ USHER_OUTLINE reply try_park(port to, op code, operands mine, u64 deadline) {
   return {errc::retry};
 }
 
+/// A loop of short waits must notice a failure, just as one long wait does.
+USHER_INLINE reply timed_out(port to) {
+  const errc cause = check_health(to);
+  return {cause == errc::ok ? errc::timed_out : cause};
+}
+
 /// Waits until the arbiter grants a request, and acquires. With every park slot in use, an untimed
 /// caller asks again and again instead, so any number of callers can wait without a deadlock.
 USHER_OUTLINE reply call_and_wait(port to, op code, operands mine, u64 deadline) {
   for (waiter wait;;) {
-    if (const reply parked = try_park(to, code, mine, deadline); parked.code != errc::retry) {
-      return parked;
-    }
+    const reply parked = try_park(to, code, mine, deadline, wait.rounds());
+    if (parked.code == errc::timed_out) return timed_out(to);
+    if (parked.code != errc::retry) return parked;
     if (deadline == never) {
       const reply asked = call_scattered(lanes::active(), to, code, mine, memory_order::acquire);
       if (asked.code != errc::busy) return asked;
     } else if (now() >= deadline) {
-      return {errc::timed_out};
+      return timed_out(to);
     }
     const errc cause = wait.pause(to, 1000U << smaller(wait.rounds(), 6U));
     if (cause != errc::ok) return {cause};

@@ -153,6 +153,12 @@ USHER_INLINE void nap(u32 rounds, u32 nanoseconds) {
   if (length != 0) __nanosleep(length);
 }
 
+/// Keeps the compiler from using a value, and so waiting for its load, any earlier.
+USHER_INLINE u64 not_before_now(u64 value) {
+  asm volatile("" : "+l"(value));
+  return value;
+}
+
 USHER_INLINE int exceptions_in_flight() { return 0; }
 
 USHER_INLINE u32 count_bits(u32 mask) { return static_cast<u32>(__popc(mask)); }

@@ -12,6 +12,8 @@ USHER_INLINE constexpr u64 pack_post(u32 handle, u32 index) {
 /// Waits until the arbiter has applied every post before `position`.
 USHER_OUTLINE errc await_ring(port to, u32 position) {
   local_state& self = *to.self;
+  // A post has no reply to bring news of a failure, so a sender looks here, once a lap.
+  if (const errc cause = check_health(to); cause != errc::ok) return cause;
   for (waiter wait;;) {
     const i32 behind = static_cast<i32>(position - load(&self.ring_taken));
     if (behind <= 0) return errc::ok;

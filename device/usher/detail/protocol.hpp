@@ -118,7 +118,7 @@ struct operands {
 
 struct reply {
   errc code = errc::ok;
-  u32 extra = 0;  // with `owner_died` and `peer_failed`: the participant at fault
+  u32 extra = 0;  // 24 bits. With `owner_died` and `peer_failed`: the participant at fault
   u64 value = 0;
 };
 

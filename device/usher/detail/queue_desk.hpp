@@ -25,6 +25,9 @@ struct desk {
 
 USHER_INLINE constexpr u32 stack_capacity(u32 stride) { return stack_bytes / stride; }
 
+/// A fuller stack is spilled, which leaves room for one turn's pushes.
+USHER_INLINE constexpr u32 spill_level(u32 stride) { return stack_capacity(stride) / 4 * 3; }
+
 USHER_INLINE constexpr u32 tray_capacity(u32 stride) {
   return smaller(mail_bytes / stride, most_mail);
 }
@@ -39,17 +42,18 @@ USHER_INLINE u8* addresses_of(const desk& d) {
   return reinterpret_cast<u8*>(d.memory + stack_bytes + mail_bytes);
 }
 
-/// Claims scratch memory. A participant has a desk for every warp that can be resident.
-USHER_INLINE reply claim_desk(port to) {
+/// Claims scratch memory, or returns null after a few tries.
+USHER_INLINE char* claim_desk(port to, u32 attempt) {
   const local_state& self = *to.self;
-  waiter wait;
-  for (u32 guess = warp_identity();; guess = guess * 1'664'525 + 1'013'904'223) {
-    const u32 which = (guess ^ guess >> 16) % self.desk_count;
+  for (u32 tried = 0; tried < 8; ++tried) {
+    const u32 step = attempt * 8 + tried;
+    const u32 which =
+        (warp_identity() + (step == 0 ? 0 : cycles() * 0x9e37'79b1U >> 8)) % self.desk_count;
     if (load(&self.desk_taken[which]) == 0 && compare_swap(&self.desk_taken[which], 0U, 1U)) {
-      return {errc::ok, 0, reinterpret_cast<u64>(self.desks + u64{which} * desk_bytes)};
+      return self.desks + u64{which} * desk_bytes;
     }
-    if (const errc cause = wait.pause(to, 0); cause != errc::ok) return {cause};
   }
+  return nullptr;
 }
 
 USHER_INLINE void release_desk(port to, const desk& d) {

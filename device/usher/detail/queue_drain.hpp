@@ -42,6 +42,7 @@ class drain_loop {
   /// A warp runs up to `width` tasks at a time. With a width of one, all its lanes run the task.
   template <class Lanes, class Run>
   USHER_INLINE errc run_by_warp(Lanes group, u32 width, u64 budget, Run& run) {
+    require_whole_warp(group);
     errc cause = open_desk(group, q_, desk_, budget);
     const desk_guard guard{q_, desk_, leads(group)};
     worker<T> helper{q_, desk_};
@@ -53,7 +54,7 @@ class drain_loop {
       group.sync();  // the tasks are out before pushes reuse their places
       if (width == 1 || rank_in(group) < next.count) run(held.task, helper);
       group.sync();
-      if (group.ballot(true) != group.mask) stop(q_.at.to, errc::mismatch);  // a lane has stopped
+      require_whole_warp(group);
     }
     return conclude(cause, has_ended(cause) ? close_desk(group, q_, desk_) : cause);
   }
@@ -100,6 +101,12 @@ class drain_loop {
     const padded<T>* task;  // this lane's; a lane without one gets the last
   };
 
+  /// A lane that is missing has stopped in a task, or never made the call.
+  template <class Lanes>
+  USHER_INLINE void require_whole_warp(Lanes group) const {
+    if (group.ballot(true) != group.mask) stop(q_.at.to, errc::mismatch);
+  }
+
   USHER_INLINE static bool has_ended(errc cause) {
     return cause == errc::finished || cause == errc::cancelled || cause == errc::timed_out;
   }
@@ -112,11 +119,10 @@ class drain_loop {
   /// Pops the next tasks. The usual way through touches only the desk.
   template <class Lanes>
   USHER_INLINE turn choose(Lanes group, u32 width) {
-    constexpr u32 capacity = stack_capacity(stride);
     const u32 time = cycles();
     const bool due = time - last_tick_ > tick_cycles;
-    const bool wanted = probe_ == 0 && desk_.count > width;
-    const bool calm = desk_.count - 1 < capacity / 2 && (desk_.inbox | desk_.outbox) == 0;
+    const bool wanted = not_before_now(probe_) == 0 && desk_.count > width;
+    const bool calm = desk_.count - 1 < spill_level(stride) && (desk_.inbox | desk_.outbox) == 0;
     if (!all_of(group, calm && !(leads(group) && (due || wanted)))) {
       const errc cause = attend(group, q_, desk_, width, {due, wanted, shelf_});
       if (cause != errc::ok) return {cause, 0, nullptr};

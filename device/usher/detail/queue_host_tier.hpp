@@ -7,14 +7,17 @@ namespace usher::detail {
 
 /// Asks for a chunk to fill. The reply's value is its number.
 USHER_OUTLINE reply reserve_chunk(port to, reservation wanted) {
+  // Mail waits for as long as its receivers keep taking, rather than pile up in the arbiter's own
+  // memory. A refusal's value counts their takes.
+  wanted.patient = wanted.destination != anywhere;
+  u64 takes = never;
   for (waiter wait;;) {
-    // Mail waits a little for its receiver, rather than pile up in the arbiter's own memory.
-    wanted.patient = wanted.destination != anywhere && wait.rounds() < 12;
     const reply answer = call(to, op::reserve, {0, pack(wanted)}, memory_order::acquire);
     if (answer.code != errc::retry) return answer;
-    if (const errc cause = wait.pause(to, 1000U << smaller(wait.rounds(), 7U)); cause != errc::ok) {
-      return {cause};
-    }
+    if (answer.value == takes && wait.rounds() >= 3) wanted.patient = false;
+    takes = answer.value;
+    const errc cause = wait.pause(to, 32'000U << smaller(wait.rounds(), 3U));
+    if (cause != errc::ok) return {cause};
   }
 }
 
@@ -30,16 +33,10 @@ USHER_INLINE errc hand_over(Lanes group, port to, queue_post kind, u64 chunk) {
 /// Sends one chunk, which `fill` writes. A cancelled queue accepts tasks and drops them.
 template <class Lanes, class Fill>
 USHER_INLINE errc send_chunk(Lanes group, const queue_port& q, reservation wanted, Fill fill) {
-  u64 chunk = 0;
-  const errc cause = by_leader(group, [&] {
-    const reply answer = reserve_chunk(q.at.to, wanted);
-    chunk = answer.value;
-    return answer.code;
-  });
-  if (cause != errc::ok) return cause == errc::cancelled ? errc::ok : cause;
-  chunk = from_leader(group, chunk);
-  fill(chunk_at(q, chunk));
-  return hand_over(group, q.at.to, queue_post::submit, chunk);
+  const reply lent = by_leader(group, [&] { return reserve_chunk(q.at.to, wanted); });
+  if (lent.code != errc::ok) return lent.code == errc::cancelled ? errc::ok : lent.code;
+  fill(chunk_at(q, lent.value));
+  return hand_over(group, q.at.to, queue_post::submit, lent.value);
 }
 
 /// Sends `what.count` tasks, in as many chunks as they need.
@@ -59,12 +56,15 @@ USHER_OUTLINE errc send_tasks(Lanes group, const queue_port& q, task_ring from, 
 /// Sends one task a lane. Lanes with the same queue and destination share a chunk.
 template <class T, class Lanes>
 USHER_INLINE errc send_each(Lanes present, const queue_port& q, const T& task, reservation what) {
-  const Lanes group =
-      sharing_object(present, q.at.to).match(u64{what.token} << 32 | what.destination);
-  what.count = size_of(group);
-  return send_chunk(group, q, what, [&](task_ring chunk) {
-    new (reinterpret_cast<padded<T>*>(chunk.base) + rank_in(group)) padded<T>{task};
-  });
+  Lanes group = sharing_object(present, q.at.to).match(u64{what.token} << 32 | what.destination);
+  for (;;) {
+    what.count = size_of(group);
+    const errc cause = send_chunk(group, q, what, [&](task_ring chunk) {
+      new (reinterpret_cast<padded<T>*>(chunk.base) + rank_in(group)) padded<T>{task};
+    });
+    if (cause != errc::full || is_alone(group)) return cause;
+    group = group.match(group.lane());  // there may be room for some
+  }
 }
 
 /// Asks for a chunk, if the board has offered one. On `ok`, the caller holds a unit of activity.
@@ -76,18 +76,21 @@ USHER_OUTLINE reply take_chunk(const queue_port& q, u32 tasks, u32 mail) {
   }
   const reply answer =
       call(q.at.to, op::take, {0, pack(appetite{q.round, tasks, mail})}, memory_order::acquire);
-  if (answer.code == errc::ok) add(&state.activity, one_credit + 1);
+  if (answer.code != errc::ok) return answer;
+  add(&state.activity, one_credit + 1);
+  // Takers multiply while there is more, without waiting for the next reading of the board.
+  if (unpack_delivery(answer.value).more) add(&state.offers, 2U);
   return answer;
 }
 
 /// Renews the local copy of the board, unless another thread has within `slack` nanoseconds.
-/// Returns whether it did.
-USHER_INLINE bool renew_board(const queue_port& q, u64 slack) {
+/// Returns `ok` if it did, `retry` if it did not, or `stale_ref`.
+USHER_INLINE errc renew_board(const queue_port& q, u64 slack) {
   queue_state& state = q.state();
   const port to = q.at.to;
   const u64 due = load(&state.next_poll);
   if (due == never || now() < due + slack || !compare_swap(&state.next_poll, due, never)) {
-    return false;
+    return errc::retry;
   }
   const u64 live = wire_load(&to.self->header->directory[place_of(to.handle)]);
   // Pairs with the arbiter's store: who sees the end sees what the tasks wrote.
@@ -100,17 +103,19 @@ USHER_INLINE bool renew_board(const queue_port& q, u64 slack) {
     store(&state.wanted, news.demand ? 1U : 0U);
     // Only a change needs the release, which pairs with the load_acquire in outlook.
     if (load(&state.board) != board.first) store_release(&state.board, board.first);
-  } else {
+  } else if (to.host == 0) {
     record(to, {errc::stale_ref, to.handle, 0});
   }
   store_release(&state.next_poll, now());  // pairs with the compare_swap above
-  return live == to.handle;
+  return live == to.handle ? errc::ok : errc::stale_ref;
 }
 
 /// What the board says to a worker of this round: `ok` to go on; `empty`, which also means go on,
 /// if a fresh reading shows no task anywhere; or the reason to stop.
 USHER_OUTLINE reply outlook(const queue_port& q, u64 slack) {
-  const bool fresh = renew_board(q, slack);
+  const errc renewal = renew_board(q, slack);
+  if (renewal == errc::stale_ref) return {renewal};
+  const bool fresh = renewal == errc::ok;
   const notice news = unpack_notice(load(&q.state().board));
   if (const errc cause = check_health(q.at.to); cause != errc::ok) return {cause};
   const i32 rounds_since = static_cast<i32>(news.round - q.round);

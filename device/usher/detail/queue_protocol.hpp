@@ -91,14 +91,16 @@ struct delivery {
   u32 chunk;
   u32 count;
   bool mail;  // sent with `push_to`: never to be passed on
+  bool more;  // another take would succeed
 };
 
 USHER_INLINE constexpr u64 pack(delivery d) {
-  return u64{d.chunk} << 32 | (d.mail ? 1U : 0U) << 16 | d.count;
+  return u64{d.chunk} << 32 | (d.more ? 1U : 0U) << 17 | (d.mail ? 1U : 0U) << 16 | d.count;
 }
 
 USHER_INLINE constexpr delivery unpack_delivery(u64 word) {
-  return {static_cast<u32>(word >> 32), static_cast<u32>(word) & 0xffff, (word >> 16 & 1) != 0};
+  return {static_cast<u32>(word >> 32), static_cast<u32>(word) & 0xffff, (word >> 16 & 1) != 0,
+          (word >> 17 & 1) != 0};
 }
 
 /// The index of a post to a queue. The comment gives its value.

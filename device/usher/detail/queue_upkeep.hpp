@@ -9,22 +9,20 @@ namespace usher::detail {
 
 /// A busy worker looks at the board about this often. It leaves the reading of pinned memory to
 /// idle workers, unless the copy is older than `busy_slack` nanoseconds.
-inline constexpr u32 tick_cycles = 40'000;
+inline constexpr u32 tick_cycles = on_gpu ? 160'000 : 40'000;
 inline constexpr u64 busy_slack = 12'000;
 inline constexpr u64 idle_slack = 1'000;
 
 /// The board's word, and the deadline's, for a whole group.
 template <class Lanes>
 USHER_INLINE errc consult(Lanes group, const queue_port& q, desk& d, u64 slack) {
-  u32 culprit = 0;
-  const errc cause = by_leader(group, [&] {
+  const reply news = by_leader(group, [&] {
     const reply answer = outlook(q, slack);
-    culprit = answer.extra;
-    if (!goes_on(answer.code)) return answer.code;
-    return d.deadline != never && now() >= d.deadline ? errc::timed_out : errc::ok;
+    if (!goes_on(answer.code)) return answer;
+    return reply{d.deadline != never && now() >= d.deadline ? errc::timed_out : errc::ok};
   });
-  if (cause != errc::ok) d.culprit = from_leader(group, culprit);
-  return cause;
+  d.culprit = news.extra;
+  return news.code;
 }
 
 /// Looks at the home shelf and a few others, and takes about half of the first that has tasks.
@@ -49,16 +47,14 @@ USHER_INLINE bool take_from_shelves(Lanes group, const queue_port& q, desk& d, u
 /// Fills an empty desk from the host. Returns `retry` if nothing was to be had.
 template <class Lanes>
 USHER_INLINE errc take_from_host(Lanes group, const queue_port& q, desk& d, u32 width) {
-  u64 packed = 0;
-  const errc cause = by_leader(group, [&] {
+  const reply answer = by_leader(group, [&] {
     // Mail cannot be shared on, so a worker takes only a few turns' worth.
     const u32 mail = smaller(tray_capacity(q.stride), width * 8);
-    const reply answer = take_chunk(q, stack_capacity(q.stride) / 2, mail);
-    packed = answer.value;
-    return answer.code;
+    return take_chunk(q, stack_capacity(q.stride) / 2, mail);
   });
-  if (cause != errc::ok) return cause;
-  const delivery got = unpack_delivery(from_leader(group, packed));
+  d.culprit = answer.extra;
+  if (answer.code != errc::ok) return answer.code;
+  const delivery got = unpack_delivery(answer.value);
   const task_ring to =
       got.mail ? tray_of(d, tray_capacity(q.stride) - got.count) : stack_of(d, q.stride);
   copy_tasks(group, to, chunk_at(q, got.chunk), got.count, q.stride);
@@ -158,8 +154,8 @@ USHER_INLINE errc put_in_order(Lanes group, const queue_port& q, desk& d, u32 wi
     d.outbox = 0;
   }
   if (wanted) share_locally(group, q, d, width, why.shelf);
-  if (d.count > stack / 2) {
-    const u32 excess = d.count - stack / 4;
+  if (d.count > spill_level(q.stride)) {
+    const u32 excess = d.count - stack / 2;
     const errc cause = stash(group, q, stack_of(d, q.stride), excess, sender::worker);
     if (cause != errc::ok) return cause;
     drop_oldest(d, excess, q.stride);
@@ -193,14 +189,16 @@ USHER_OUTLINE errc open_desk(Lanes group, const queue_port& q, desk& shared, u64
   return by_leader(group, [&] {
     shared = desk{};
     if (const errc cause = prepare(q.at); cause != errc::ok) return cause;
-    const reply news = outlook(q, idle_slack);
-    shared.culprit = news.extra;
-    if (!goes_on(news.code)) return news.code;
-    const reply claimed = claim_desk(q.at.to);
-    if (claimed.code != errc::ok) return claimed.code;
-    shared.memory = reinterpret_cast<char*>(claimed.value);
     shared.deadline = budget == never ? never : deadline_after(budget);
-    return enter_queue(q);
+    // A warp for which there is no desk waits for one, or for the end.
+    for (u32 attempt = 0;; nap(attempt, 100'000), ++attempt) {
+      const reply news = outlook(q, idle_slack);
+      shared.culprit = news.extra;
+      if (!goes_on(news.code)) return news.code;
+      shared.memory = claim_desk(q.at.to, attempt);
+      if (shared.memory != nullptr) return enter_queue(q);
+      if (now() >= shared.deadline) return errc::timed_out;
+    }
   });
 }
 
