@@ -13,3 +13,7 @@ endfunction()
 
 usher_add_sample(tickets tickets.cu)
 usher_add_sample(uts uts/uts.cu uts/tree_flags.cpp)
+usher_add_sample(photons photons/photons.cu)
+usher_add_sample(heat heat/heat.cu heat/field.cpp)
+usher_add_sample(bank bank.cu)
+usher_add_sample(branch_and_bound branch_and_bound/branch_and_bound.cu)

@@ -44,7 +44,9 @@ app::app(const std::string& name, const std::string& description)
     : flags_{std::make_unique<CLI::App>(description, name)} {
   layout_.program = name;
   text("--gpus", gpus_, "The GPUs to use: all, none, or a list such as 0,1");
-  count("--split", layout_.split, 1, 64, "Partitions of each GPU");
+  count("--split", layout_.split, 1, 64, "Equal partitions of each GPU");
+  text("--partitions", partitions_,
+       "Unequal partitions of each GPU, as numbers of multiprocessors such as 8,16,32,64");
   count("--cpus", layout_.cpus, 0, 64, "CPU participants, beside any GPUs");
   count("--threads", layout_.threads, 1, 1024, "Threads of each CPU participant");
   toggle("--json", layout_.json, "Print one JSON object");
@@ -59,7 +61,15 @@ void app::count(const std::string& flag, std::uint64_t& value, std::uint64_t lea
   };
   flags_->add_option_function<std::string>(flag, read, help)
       ->type_name("N")
-      ->default_str(std::to_string(value));
+      ->default_str(value < least ? "" : std::to_string(value));
+}
+
+void app::real(const std::string& flag, double& value, double least, double most,
+               const std::string& help) {
+  const auto read = [=, &value](const std::string& given) {
+    value = parse_real(flag, given, least, most);
+  };
+  flags_->add_option_function<std::string>(flag, read, help)->type_name("X");
 }
 
 void app::text(const std::string& flag, std::string& value, const std::string& help) {
@@ -90,6 +100,13 @@ void app::read_flags(int argc, char** argv) {
       layout_.gpus.push_back(device);
     }
   }
+  if (flags_->count("--partitions") != 0) {
+    if (flags_->count("--split") != 0) throw usage_error{"--split and --partitions: give only one"};
+    for (const std::string& part : split_list(partitions_)) {
+      layout_.partitions.push_back(
+          static_cast<unsigned>(parse_count("--partitions", part, 1, 1024)));
+    }
+  }
   if (gpus_ == "none" && layout_.cpus == 0 && flags_->count("--cpus") != 0) {
     throw usage_error{"--cpus: 0 with --gpus none leaves no participant"};
   }
@@ -102,7 +119,7 @@ void app::read_flags(int argc, char** argv) {
 
 int app::main(int argc, char** argv, const std::function<bool(run&)>& body) {
   const auto complain = [this](const std::exception& trouble, int status) {
-    std::cerr << layout_.program + ": " + trouble.what() + "\n";
+    if (*trouble.what() != '\0') std::cerr << layout_.program + ": " + trouble.what() + "\n";
     return status;
   };
   try {

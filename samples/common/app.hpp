@@ -15,7 +15,8 @@ class App;
 
 namespace sample {
 
-/// A flag that makes no sense. The sample prints one line, and exits with status 2.
+/// A flag that makes no sense. The sample prints one line, and exits with status 2. An empty
+/// message means that another process prints the line.
 class usage_error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -34,9 +35,12 @@ class app {
   app(const std::string& name, const std::string& description);
   ~app();
 
-  /// Adds flags of the sample's own. What a variable holds is the default.
+  /// Adds flags of the sample's own. What a variable holds is the default; a count below `least`
+  /// shows that its flag was not given.
   void count(const std::string& flag, std::uint64_t& value, std::uint64_t least, std::uint64_t most,
              const std::string& help);
+  void real(const std::string& flag, double& value, double least, double most,
+            const std::string& help);
   void text(const std::string& flag, std::string& value, const std::string& help);
   void toggle(const std::string& flag, bool& value, const std::string& help);
 
@@ -57,6 +61,7 @@ class app {
 
   std::unique_ptr<CLI::App> flags_;
   std::string gpus_ = "all";
+  std::string partitions_;
   layout layout_;
   std::function<void()> check_;
 };

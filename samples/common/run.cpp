@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <csignal>
 #include <iostream>
 #include <numeric>
 #include <thread>
@@ -48,24 +49,48 @@ void attach_for(const std::string& flag, Attach attach) {
 
 bool run_body(usher::arbiter arbiter, const layout& wanted, process_place place,
               const std::function<bool(run&)>& body) {
-  run here{std::move(arbiter), wanted, place};
-  return body(here);
+  std::optional<std::string> refusal;
+  {
+    run here{std::move(arbiter), wanted, place};
+    refusal = here.attach(wanted);
+    if (!refusal) return body(here);
+  }
+  // Thrown once the arbiter is gone: unwinding through it would abort the other processes.
+  throw usage_error{*refusal};
+}
+
+/// Waits for this process's children, and returns whether all of them passed.
+bool reap() {
+  bool passed = true;
+  for (int status = 0; wait(&status) > 0;) passed = passed && status == 0;
+  return passed;
 }
 
 bool start_processes(const layout& wanted, const std::function<bool(run&)>& body) {
   const std::string name = wanted.program + "-" + std::to_string(getpid());
   const auto count = static_cast<unsigned>(wanted.processes);
+  std::vector<pid_t> children;
   // Forked before any thread or CUDA call. A child returns through main like its parent.
   for (unsigned rank = 1; rank < count; ++rank) {
     const pid_t child = fork();
-    if (child < 0) throw std::runtime_error{"cannot start a process"};
-    if (child == 0)
+    if (child < 0) break;
+    if (child == 0) {
       return run_body(usher::arbiter::join(name, wanted.options), wanted, {rank, count, rank},
                       body);
+    }
+    children.push_back(child);
   }
-  bool passed = run_body(usher::arbiter::create(name, wanted.options), wanted, {0, count, 0}, body);
-  for (int status = 0; wait(&status) > 0;) passed = passed && status == 0;
-  return passed;
+  try {
+    if (children.size() + 1 != count) throw std::runtime_error{"cannot start a process"};
+    usher::arbiter arbiter = usher::arbiter::create(name, wanted.options);
+    children.clear();  // from here on, the arbiter tells them of trouble
+    const bool passed = run_body(std::move(arbiter), wanted, {0, count, 0}, body);
+    return reap() && passed;
+  } catch (...) {
+    for (const pid_t child : children) kill(child, SIGTERM);
+    reap();
+    throw;
+  }
 }
 
 #if defined(USHER_SAMPLES_HAVE_MPI)
@@ -85,10 +110,15 @@ bool start_ranks(const layout& wanted, const std::function<bool(run&)>& body) {
   const usher::mpi::options options{wanted.options, static_cast<unsigned>(wanted.ranks_per_node)};
   const process_place place{static_cast<unsigned>(rank), static_cast<unsigned>(count),
                             static_cast<unsigned>(rank_on_host)};
-  // An exception skips MPI_Finalize, which makes mpirun end the other ranks.
-  const bool passed = run_body(usher::mpi::connect(MPI_COMM_WORLD, options), wanted, place, body);
-  MPI_Finalize();
-  return passed;
+  // A failure of one rank skips MPI_Finalize, which makes mpirun end the others.
+  try {
+    const bool passed = run_body(usher::mpi::connect(MPI_COMM_WORLD, options), wanted, place, body);
+    MPI_Finalize();
+    return passed;
+  } catch (const usage_error&) {
+    MPI_Finalize();  // every rank has thrown it
+    throw;
+  }
 }
 #else
 bool start_ranks(const layout& /*wanted*/, const std::function<bool(run&)>& /*body*/) {
@@ -110,28 +140,49 @@ run::run(usher::arbiter&& started, const layout& wanted, process_place where)
     : arbiter{std::move(started)},
       place{where},
       json{wanted.json},
-      meeting_{arbiter, place.count, "sample.meeting"} {
+      meeting_{arbiter, place.count, "sample.meeting"} {}
+
+std::optional<std::string> run::attach(const layout& wanted) {
+  std::string reason;
+  try {
+    attach_own(wanted);
+  } catch (const usage_error& refusal) {
+    reason = refusal.what();
+  }
+  const unsigned first_refused =
+      meeting_.arrive_and_reduce(reason.empty() ? place.count : place.rank, usher::reduction::min);
+  if (first_refused != place.count) return first_refused == place.rank ? reason : "";
+  if (wanted.all_gpus && !has_gpu() && leads()) {
+    std::cerr << wanted.program << ": no GPU found; using CPU participants\n";
+  }
+  return std::nullopt;
+}
+
+void run::attach_own(const layout& wanted) {
   const std::vector<int> gpus = choose_gpus(wanted, place);
-  attach_for("--split", [&] {
+  const bool equal = wanted.partitions.empty();
+  attach_for(equal ? "--split" : "--partitions", [&] {
     for (const int device : gpus) {
-      for (const usher::participant& part :
-           arbiter.split_gpu(device, static_cast<unsigned>(wanted.split))) {
-        participants.push_back(part);
-      }
+      const std::vector<usher::participant> parts =
+          equal ? arbiter.split_gpu(device, static_cast<unsigned>(wanted.split))
+                : arbiter.partition_gpu(device, wanted.partitions);
+      participants.insert(participants.end(), parts.begin(), parts.end());
     }
   });
   std::uint64_t cpus = wanted.cpus;
   if (gpus.empty() && cpus == 0) {
     cpus = place.count > 1 ? 1 : std::clamp(std::thread::hardware_concurrency(), 3U, 9U) - 1;
   }
-  if (gpus.empty() && wanted.all_gpus && leads()) {
-    std::cerr << wanted.program << ": no GPU found; using CPU participants\n";
-  }
   attach_for("--cpus", [&] {
     for (; cpus != 0; --cpus)
       participants.push_back(arbiter.attach_cpu(static_cast<unsigned>(wanted.threads)));
   });
-  meet();
+}
+
+bool run::has_gpu() const { return std::ranges::any_of(participants, &usher::participant::is_gpu); }
+
+bool run::has_cpu() const {
+  return !std::ranges::all_of(participants, &usher::participant::is_gpu);
 }
 
 std::vector<share> run::gather(const std::vector<share>& mine) {

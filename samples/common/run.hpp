@@ -20,6 +20,7 @@ struct layout {
   bool all_gpus = true;
   std::vector<int> gpus;
   std::uint64_t split = 1;
+  std::vector<unsigned> partitions;
   std::uint64_t cpus = 0;
   std::uint64_t threads = 1;
   std::uint64_t processes = 1;
@@ -48,6 +49,16 @@ class run {
   /// Whether this is the process that seeds work and prints.
   [[nodiscard]] bool leads() const { return place.rank == 0; }
 
+  /// Attaches this process's participants. If any process cannot, returns what this one has to say:
+  /// the reason in one of them, and an empty string in the others.
+  [[nodiscard]] std::optional<std::string> attach(const layout& wanted);
+
+  /// Whether any of this process's participants is a GPU. Default sizes depend on it.
+  [[nodiscard]] bool has_gpu() const;
+
+  /// Whether any of them is a group of CPU threads.
+  [[nodiscard]] bool has_cpu() const;
+
   /// Waits for every process.
   void meet() const { meeting_.arrive_and_wait(); }
 
@@ -58,6 +69,8 @@ class run {
   void print(const report& result) const;
 
  private:
+  void attach_own(const layout& wanted);
+
   usher::barrier meeting_;
 };
 
