@@ -27,6 +27,9 @@ struct exchange_shape {
 }  // namespace detail
 
 template <class T>
+class exchange;
+
+template <class T>
 class exchange_ref;
 
 /// What every party shared in one round of an exchange. It is valid until the party's next `share`
@@ -84,12 +87,9 @@ class exchange_ref {
   /// the other parties. Fails with `mismatch` if two callers stand for one party.
   template <class Make>
   [[nodiscard]] USHER_INLINE exchange_view<T> share(Make&& make) const {
-    detail::require_own_kind(to_);
-    const detail::u64 round = detail::wire_load(rounds_);
-    fill(round, 0, 1, make);
-    require_all(barrier_.arrive_and_reduce(detail::signature_of_party(party_), reduction::sum));
-    detail::wire_store(rounds_, round + 1);
-    return {to_, rows_of(round), shape_};
+    const detail::u64 round = next_round();
+    for (detail::u64 i = 0; i < shape_.width; ++i) own_row(round)[i] = make(detail::u64{i});
+    return finish_alone(round);
   }
 
   /// The same for a team, whose threads all call it. Thread `i % all.size()` calls `make(i)`. It
@@ -103,7 +103,7 @@ class exchange_ref {
     if (first) round_of_block = detail::wire_load(rounds_);
     detail::require_whole_block(to_);
     const u64 round = round_of_block;
-    fill(round, all.rank(), all.size(), make);
+    for (u64 i = all.rank(); i < shape_.width; i += all.size()) own_row(round)[i] = make(u64{i});
     const u64 signature = all.rank() == 0 ? detail::signature_of_party(party_) : 0;
     require_all(barrier_.arrive_and_reduce(all, signature, reduction::sum));
     // Every block stores the same count, because any of them may be the first to read it again.
@@ -113,6 +113,7 @@ class exchange_ref {
 
  private:
   friend struct detail::access;
+  friend class exchange<T>;
   exchange_ref(const barrier_ref& barrier, const detail::port& to, T* rows, detail::u64* rounds,
                const detail::exchange_shape& shape, detail::u64 party)
       : barrier_{barrier},
@@ -126,10 +127,19 @@ class exchange_ref {
     return rows_ + round % 2 * shape_.parties * shape_.width;
   }
 
-  template <class Make>
-  USHER_INLINE void fill(detail::u64 round, detail::u64 first, detail::u64 step, Make& make) const {
-    T* mine = rows_of(round) + party_ * shape_.width;
-    for (detail::u64 i = first; i < shape_.width; i += step) mine[i] = make(detail::u64{i});
+  [[nodiscard]] USHER_INLINE T* own_row(detail::u64 round) const {
+    return rows_of(round) + party_ * shape_.width;
+  }
+
+  [[nodiscard]] USHER_INLINE detail::u64 next_round() const {
+    detail::require_own_kind(to_);
+    return detail::wire_load(rounds_);
+  }
+
+  [[nodiscard]] USHER_INLINE exchange_view<T> finish_alone(detail::u64 round) const {
+    require_all(barrier_.arrive_and_reduce(detail::signature_of_party(party_), reduction::sum));
+    detail::wire_store(rounds_, round + 1);
+    return {to_, rows_of(round), shape_};
   }
 
   USHER_INLINE void require_all(detail::u64 signatures) const {

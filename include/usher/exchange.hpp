@@ -43,9 +43,12 @@ class exchange {
   [[nodiscard]] exchange_view<T> share(std::uint64_t party, Make&& make) const {
     require_party(party);
     const barrier_ref& on_host = barrier_;
-    return detail::access::make<exchange_ref<T>>(on_host, entry().host().to, rows_.data(),
-                                                 rounds_.data(), shape_, party)
-        .share(make);
+    const exchange_ref<T> me{on_host, entry().host().to, rows_.data(), rounds_.data(), shape_,
+                             party};
+    // The loop is here because nvcc lets only host code call a host lambda.
+    const std::uint64_t round = me.next_round();
+    for (std::uint64_t i = 0; i < shape_.width; ++i) me.own_row(round)[i] = make(std::uint64_t{i});
+    return me.finish_alone(round);
   }
 
  private:
