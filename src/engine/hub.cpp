@@ -16,6 +16,8 @@ hub::hub(region& shared, neighbours tree, trace_writer* trace)
       slots_{shared, *this} {}
 
 std::optional<reply> hub::serve(u32 handle, const request& asked, ticket from) {
+  // No ref ever had such a handle, so it is garbage and not merely stale.
+  if (handle >> handle_bits != 0 || asked.code > op::control) return reply{errc::protocol_error};
   if (handle == no_object) {
     if (asked.code != op::control || !is_host(asked.from)) return reply{errc::protocol_error};
     return control(channel_of(asked.from) - max_participants);
@@ -89,7 +91,9 @@ void hub::part(caller_id who, bool failed) {
 }
 
 void hub::dismiss(u32 channel_index, failure cause, bool failed) {
-  if (slots_.refuse(channel_index, cause)) part(slots_.caller(channel_index), failed);
+  if (!slots_.refuse(channel_index, cause)) return;
+  failed_[channel_index] = failed;
+  part(slots_.caller(channel_index), failed);
 }
 
 void hub::fail(u32 channel_index, failure cause) {
@@ -108,6 +112,7 @@ void hub::unseat(u32 number, bool failed) {
     slots_.drain_ring(channel_index);
     dismiss(channel_index, {errc::aborted, no_object, 0}, failed);
     slots_.disconnect(channel_index);
+    failed_.reset(channel_index);
   };
   for (u32 index = 0; index < max_participants; ++index) {
     std::optional<tenancy>& tenant = tenants_.at(index);

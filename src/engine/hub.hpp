@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <bitset>
 #include <map>
 #include <optional>
 #include <vector>
@@ -95,6 +96,7 @@ class hub final : public request_handler {
   switchboard slots_;
   outbox out_;
   std::array<std::optional<tenancy>, max_participants> tenants_{};
+  std::bitset<max_channels> failed_;
   u32 next_participant_ = 0;
   std::array<byte_vector, max_processes> snapshots_{};
   std::map<u32, byte_vector> post_bag_;

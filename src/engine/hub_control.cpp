@@ -65,6 +65,8 @@ reply hub::obey(u32 seat_number, const control_request& asked, control_box& box)
   };
   const auto enrol = [&](entry& object, u32 channel_index) {
     step(object, [&](service& logic) { logic.enrol(slots_.caller(channel_index), out_); });
+    // The object has missed the news, and would wait for this participant for ever.
+    if (failed_[channel_index]) part(slots_.caller(channel_index), true);
   };
   switch (asked.what) {
     case order::open: {

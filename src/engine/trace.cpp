@@ -4,6 +4,7 @@
 #include <fstream>
 #include <iomanip>
 #include <iostream>
+#include <locale>
 #include <map>
 
 #include <boost/lockfree/spsc_queue.hpp>
@@ -61,6 +62,7 @@ class trace_writer::file {
   file(const std::string& path, std::size_t ring_events)
       : path_{path}, out_{path}, ring_{ring_events} {
     if (!out_) throw error{errc::system_error, "cannot write the trace file " + path};
+    out_.imbue(std::locale::classic());  // the program's own locale may put commas in numbers
     out_ << std::fixed << std::setprecision(3) << R"({"traceEvents":[)" << '\n'
          << R"({"ph":"M","pid":0,"name":"process_name","args":{"name":"arbiter"}})";
     thread_ = {"usher-trace", [this] {

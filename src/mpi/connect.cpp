@@ -91,12 +91,13 @@ arbiter connect(MPI_Comm communicator, const options& settings) {
     if (!leads_machine) place = std::make_unique<home>(name, settings.arbiter);
     process = std::make_shared<runtime>(std::move(place), settings.arbiter);
   });
-  if (leads_machine) {
+  together(all, [&] {
+    if (!leads_machine) return;
     // Everyone has joined, so even a job that is killed leaves nothing in /dev/shm.
     process->place().remove_name();
     if (leaders.size() > 1)
       process->set_courier(make_courier(process->place(), std::move(leaders)));
-  }
+  });
   return detail::access::make<arbiter>(std::move(process));
 }
 

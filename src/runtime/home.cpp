@@ -80,6 +80,7 @@ home::home(const std::string& name, const arbiter_options& options) {
     }
     std::this_thread::sleep_for(2ms);
   }
+  door_ = {"usher-door", [this] { watch_creator(); }};
 }
 
 home::~home() { leave(); }
@@ -152,6 +153,16 @@ void home::check_seat(u32 number) {
   seated = arrives;
 }
 
+/// The system knows of a death at once, long before the heartbeat's limit has passed.
+void home::watch_creator() {
+  while (stop_.sleep_for(10ms)) {
+    if (!file_ || file_->is_locked_by_another(0)) continue;
+    // A creator that leaves in order has aborted the run first, and that cause stands.
+    shared().abort(errc::arbiter_dead, "its process has ended");
+    return;
+  }
+}
+
 void home::remove_name() {
   if (file_) file_->remove_name();
 }
@@ -169,17 +180,19 @@ void home::await_guests() const {
 }
 
 void home::leave() noexcept {
-  if (engine_) {
-    shared().abort(errc::aborted, "the arbiter was destroyed");
-    stop_.raise();
-    door_.join();
-    engine_.reset();
-  } else if (file_) {
-    shared().set_seat(seat_, seat_state::leaving);
-  }
+  if (engine_) shared().abort(errc::aborted, "the arbiter was destroyed");
+  stop_.raise();
+  door_.join();
+  engine_.reset();
   if (!file_) return;
   file_->remove_name();
-  file_->unlock(seat_);
+  if (seat_ == 0) {
+    file_->unlock(0);
+  } else {
+    // The mapping keeps the seat's lock. Owners that outlive the arbiter still write to the seat's
+    // slots, so no other process may have it until they have gone.
+    shared().set_seat(seat_, seat_state::leaving);
+  }
   file_.reset();
 }
 

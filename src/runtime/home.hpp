@@ -56,6 +56,7 @@ class home {
   bool try_join(const std::string& name, u64 deadline);
   void keep_door();
   void check_seat(u32 number);
+  void watch_creator();
 
   std::optional<os::shared_file> file_;
   os::mapping memory_;

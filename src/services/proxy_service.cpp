@@ -43,7 +43,11 @@ class proxy_service final : public service {
     send({.what = letter::kind::enrol, .asked = {.from = who}}, out);
   }
 
-  void part(caller_id who, bool /*failed*/, outbox& /*out*/) override { locks_held_.erase(who); }
+  void part(caller_id who, bool /*failed*/, outbox& /*out*/) override {
+    locks_held_.erase(who);
+    // Replies that are on their way must not count against the channel's next user.
+    for (auto& [number, entry] : pending_) entry.orphaned |= entry.asked.from == who;
+  }
 
   void receive(letter& arrived, outbox& out) override {
     if (arrived.head.what != letter::kind::reply) return;
@@ -53,7 +57,8 @@ class proxy_service final : public service {
       share_out(answer, out);
     } else if (const auto done = pending_.extract(arrived.head.number)) {
       const request& asked = done.mapped().asked;
-      if (is_lock_ && answer.code == errc::ok && asked.code != op::recover) {
+      const bool counts = is_lock_ && !done.mapped().orphaned && asked.code != op::recover;
+      if (counts && answer.code == errc::ok) {
         locks_held_[asked.from] += asked.code == op::acquire ? 1 : -1;
       }
       out.answer(done.mapped().from, answer);
@@ -83,6 +88,7 @@ class proxy_service final : public service {
   struct forwarded {
     request asked;
     ticket from = 0;
+    bool orphaned = false;
   };
 
   static constexpr u64 batch_number = 0;

@@ -1,5 +1,6 @@
 #include "services/queue_service.hpp"
 
+#include <bit>
 #include <cstring>
 #include <utility>
 
@@ -134,6 +135,7 @@ errc queue_service::post(caller_id from, u32 index, u64 value, outbox& out) {
   switch (static_cast<queue_post>(std::min(index, 0xffU))) {
     case queue_post::submit:
       valid = pool_.submit(from, value);
+      check_mail(out);
       break;
     case queue_post::release:
       valid = pool_.release(from, value, false);
@@ -157,6 +159,14 @@ errc queue_service::post(caller_id from, u32 index, u64 value, outbox& out) {
   ++out.changes;
   review(out);
   return valid ? errc::ok : errc::protocol_error;
+}
+
+/// A participant may go while a chunk for it is being filled, and nobody else can run those tasks.
+void queue_service::check_mail(outbox& out) {
+  for (u64 mask = pool_.mail_mask(); mask != 0 && !cancelled_; mask &= mask - 1) {
+    const auto receiver = static_cast<u32>(std::countr_zero(mask));
+    if (failed_[receiver]) learn(letter::kind::broken, make_caller(machine_, receiver), {}, out);
+  }
 }
 
 void queue_service::count_visit(caller_id who, i64 change, outbox& out) {

@@ -38,6 +38,7 @@ class queue_service final : public service {
   reply take(caller_id who, const appetite& room, outbox& out);
   reply settle(caller_id who, u32 credits, u64 tasks_run, outbox& out);
   reply reset(u32 round);
+  void check_mail(outbox& out);
   void count_visit(caller_id who, i64 change, outbox& out);
   void start_round(u32 round);
 

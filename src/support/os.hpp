@@ -30,7 +30,7 @@ class mapping {
 };
 
 /// Named shared memory that only this user can open. It carries numbered locks, which the system
-/// releases when their process ends in any way.
+/// releases when their process ends in any way. A forked child inherits neither memory nor locks.
 class shared_file {
  public:
   /// Takes the name and lock 0, replacing whatever a crashed process left under that name.

@@ -11,6 +11,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <fstream>
+#include <mutex>
 #include <system_error>
 #include <utility>
 
@@ -31,17 +32,57 @@ std::string path_for(std::string_view name) {
   return "/usher-" + std::to_string(geteuid()) + "-" + std::string{name};
 }
 
+/// The descriptors that carry locks. A forked child closes its copies, or else it would keep its
+/// parent's locks, and so hide its parent's death.
+class lock_carriers {
+ public:
+  static int open(const std::string& path, int flags) {
+    lock_carriers& all = instance();
+    const std::lock_guard lock{all.mutex_};
+    all.descriptors_.reserve(all.descriptors_.size() + 1);
+    const int descriptor = shm_open(path.c_str(), O_RDWR | flags, S_IRUSR | S_IWUSR);
+    if (descriptor >= 0) all.descriptors_.push_back(descriptor);
+    return descriptor;
+  }
+
+  static void close(int descriptor) {
+    lock_carriers& all = instance();
+    const std::lock_guard lock{all.mutex_};
+    if (std::erase(all.descriptors_, descriptor) != 0) ::close(descriptor);
+  }
+
+ private:
+  lock_carriers() {
+    pthread_atfork([] { instance().mutex_.lock(); }, [] { instance().mutex_.unlock(); },
+                   [] {
+                     for (const int descriptor : instance().descriptors_) ::close(descriptor);
+                     instance().descriptors_.clear();
+                     instance().mutex_.unlock();
+                   });
+  }
+
+  /// Never destroyed, since an arbiter may be a static object.
+  static lock_carriers& instance() {
+    static auto* const all = new lock_carriers;
+    return *all;
+  }
+
+  std::mutex mutex_;
+  std::vector<int> descriptors_;
+};
+
 /// Opens a file that belongs to this user alone. Returns -1 if there is none.
 int open_private(const std::string& path, int flags) {
-  const int descriptor = shm_open(path.c_str(), O_RDWR | flags, S_IRUSR | S_IWUSR);
+  const int descriptor = lock_carriers::open(path, flags);
   if (descriptor < 0) {
     if (errno == ENOENT && flags == 0) return -1;
-    fail("cannot open /dev/shm" + path);
+    const int number = errno;
+    fail("cannot open /dev/shm" + path, number);
   }
   struct stat facts{};
   if (fstat(descriptor, &facts) != 0 || facts.st_uid != geteuid() ||
       (facts.st_mode & (S_IRWXG | S_IRWXO)) != 0) {
-    close(descriptor);
+    lock_carriers::close(descriptor);
     throw error{errc::system_error, "/dev/shm" + path + " is not private to this user"};
   }
   return descriptor;
@@ -119,7 +160,7 @@ std::optional<shared_file> shared_file::open(std::string_view name) {
 shared_file::~shared_file() {
   if (descriptor_ < 0) return;
   if (created_) remove_name();
-  close(descriptor_);
+  lock_carriers::close(descriptor_);
 }
 
 shared_file::shared_file(shared_file&& other) noexcept { *this = std::move(other); }
@@ -157,6 +198,7 @@ mapping shared_file::map() const {
   mapping view;
   view.size_ = size();
   view.data_ = map_memory(view.size_, MAP_SHARED, descriptor_);
+  madvise(view.data_, view.size_, MADV_DONTFORK);  // a mapping carries the locks too
   return view;
 }
 
