@@ -1,0 +1,62 @@
+usher_add_library(usher_test_scenarios SOURCES scenarios.cpp)
+target_include_directories(usher_test_scenarios PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}/..")
+
+usher_add_program(processes_test
+  SOURCES death_test.cpp garbage_test.cpp joining_test.cpp
+  LIBRARIES usher_test_main usher_test_scenarios)
+
+foreach(tag joining death garbage other_user small_shm no_tsan)
+  add_test(NAME processes_${tag} COMMAND processes_test "[${tag}]")
+  set_tests_properties(processes_${tag} PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77)
+endforeach()
+
+# ThreadSanitizer cannot follow an order that passes through another process or another mapping.
+set_tests_properties(processes_no_tsan PROPERTIES LABELS no_tsan)
+
+foreach(tree T1 T3)
+  add_test(NAME uts_${tree}_processes COMMAND uts --tree ${tree} --gpus none --processes 4)
+  set_tests_properties(uts_${tree}_processes PROPERTIES TIMEOUT 300 LABELS no_tsan)
+endforeach()
+
+if(NOT USHER_WITH_MPI)
+  return()
+endif()
+
+# Open MPI 4 reads the OMPI_ names and 5 also the PRTE_ ones. They keep the job on this host, and
+# let it run as root, in a container, and on fewer cores than ranks.
+set(mpi_environment
+  OMPI_ALLOW_RUN_AS_ROOT=1
+  OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+  OMPI_MCA_rmaps_base_oversubscribe=1
+  PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
+  OMPI_MCA_hwloc_base_binding_policy=none
+  PRTE_MCA_hwloc_default_binding_policy=none
+  OMPI_MCA_mpi_yield_when_idle=1
+  OMPI_MCA_plm_rsh_agent=false
+  OMPI_MCA_oob_tcp_if_include=lo
+  OMPI_MCA_pml=ob1
+  OMPI_MCA_btl=self,vader
+  OMPI_MCA_btl_vader_single_copy_mechanism=none
+  ASAN_OPTIONS=detect_leaks=0) # MPI keeps memory until the process ends
+
+function(usher_add_mpi_test name target)
+  add_test(NAME ${name}
+    COMMAND "${MPIEXEC_EXECUTABLE}" ${MPIEXEC_NUMPROC_FLAG} 4 $<TARGET_FILE:${target}> ${ARGN})
+  set_tests_properties(${name} PROPERTIES
+    ENVIRONMENT "${mpi_environment}" TIMEOUT 300 SKIP_RETURN_CODE 77 LABELS "mpi;no_tsan")
+endfunction()
+
+usher_add_program(mpi_test SOURCES mpi_test.cpp LIBRARIES usher::mpi usher_test_scenarios)
+usher_add_mpi_test(mpi_1_machine mpi_test 4 32)
+usher_add_mpi_test(mpi_2_machines mpi_test 2 32)
+usher_add_mpi_test(mpi_4_machines mpi_test 1 32)
+usher_add_mpi_test(mpi_4_machines_fan_out_2 mpi_test 1 2)
+usher_add_mpi_test(mpi_4_machines_chain mpi_test 1 1)
+usher_add_mpi_test(mpi_thread_level mpi_test)
+
+foreach(tree T1 T3)
+  foreach(ranks 4 2 1)
+    usher_add_mpi_test(uts_${tree}_mpi_${ranks}_per_node uts
+      --tree ${tree} --gpus none --mpi --ranks-per-node ${ranks})
+  endforeach()
+endforeach()

@@ -1,0 +1,178 @@
+// A guest writes seeded garbage into its own slots. It fails, and nobody else does.
+#include <array>
+#include <bit>
+#include <random>
+#include <span>
+
+#include <usher/detail/post.hpp>
+
+#include "processes/child.hpp"
+#include "runtime/runtime.hpp"
+#include "support/catch.hpp"
+
+namespace usher::test {
+namespace {
+
+using namespace detail;
+using detail::access;
+
+struct vandal {
+  vandal(const unique_name& name, u64 seed) : host{join(name)}, random{seed} {}
+
+  [[nodiscard]] runtime& process() const { return *access::live_runtime_of(host); }
+
+  void scribble(std::span<line> lines) {
+    for (line& each : lines) wire_store(&each, line{random(), random()});
+  }
+
+  /// Small numbers pass more checks than random bits, and so reach further.
+  u64 number() {
+    const u64 bits = random();
+    return random() % 4 == 0 ? bits >> random() % 64 : bits % 4;
+  }
+
+  arbiter host;
+  std::mt19937_64 random;
+};
+
+bool is_refused(port to) { return wire_load(&to.wire->verdict) != 0; }
+
+/// Runs `mischief` in a guest, while the creator's participant takes tickets and checks each.
+template <class Mischief>
+void survive(Mischief mischief) {
+  const unique_name name;
+  child guest{[&] { mischief(name); }};
+  arbiter host = create(name);
+  const participant cpu = host.attach_cpu();
+  const atomic<u64> next{host};
+  std::atomic<bool> over = false;
+  std::atomic<u64> taken = 0;
+  cpu.launch(1, [&, ref = next.ref(cpu)](std::size_t) {
+    do {
+      expect(ref.fetch_add(1) == taken++);
+      std::this_thread::sleep_for(200us);
+    } while (!over);
+  });
+  CHECK(guest.wait() == 0);
+  over = true;
+  host.wait();
+  CHECK(next.load() == taken);
+}
+
+}  // namespace
+
+TEST_CASE("random bits in call slots, park slots or the ring fail that participant", "[garbage]") {
+  survive([](const unique_name& name) {
+    vandal guest{name, 1};
+    const atomic<int> own{guest.host};
+    for (int life = 0; life < 30; ++life) {
+      const participant cpu = guest.host.attach_cpu();
+      const port to = access::backend_of(cpu).port_to(no_object);
+      await([&] {
+        if (life % 3 == 0) {
+          for (call_slot& slot : to.wire->calls) {
+            guest.scribble(slot.cells);
+            guest.scribble({&slot.head, 1});
+          }
+        } else if (life % 3 == 1) {
+          for (park_slot& slot : to.wire->parks) {
+            guest.scribble({&slot.index, 1});
+            guest.scribble({&slot.head, 1});
+          }
+        } else {
+          guest.scribble(to.wire->ring);
+        }
+        return is_refused(to);
+      });
+      expect(status{error_of([&] { cpu.wait(); }).code()}.failed());
+      expect(own.fetch_add(1) == life, "the process's other slots still work");
+    }
+  });
+}
+
+TEST_CASE("well-formed requests with random contents cannot harm the arbiter", "[garbage]") {
+  survive([](const unique_name& name) {
+    struct target {
+      const object& entry;
+      op first;
+      op last;
+    };
+    for (u64 seed = 0; seed < 4; ++seed) {
+      vandal guest{name, seed};
+      for (int life = 0; life < 12; ++life) {
+        const atomic_array<u32> array{guest.host, 3};
+        const mutex_array locks{guest.host, 3};
+        const counting_semaphore permits{guest.host, 1};
+        const barrier gate{guest.host, 2};
+        const object queue{guest.host,
+                           {},
+                           {.kind = object_kind::work_queue,
+                            .element_bytes = 8,
+                            .size = 100,
+                            .pinned_bytes = 32 << 10}};
+        const std::array<target, 5> targets{{
+            {access::object_of(array), op::load, op::wait},
+            {access::object_of(locks), op::acquire, op::recover},
+            {access::object_of(permits), op::acquire, op::release},
+            {access::object_of(gate), op::arrive, op::await},
+            {queue, op::reserve, op::close_producer},
+        }};
+        const participant cpu = guest.host.attach_cpu();
+        const backend& sender = access::backend_of(cpu);
+        for (int sent = 0; !is_refused(sender.port_to(no_object)); ++sent) {
+          expect(sent < 100'000, "no request was ever refused");
+          const target& aim = targets.at(guest.random() % targets.size());
+          const port to = sender.port_to(aim.entry.host().to.handle);
+          const auto first = static_cast<u64>(aim.first);
+          const u64 code = first + guest.random() % (static_cast<u64>(aim.last) - first + 1);
+          const operands with{static_cast<u32>(guest.number()), guest.number(), guest.number()};
+          if (guest.random() % 64 == 0) {
+            post(solo{}, to, with.index % 8, with.value);
+          } else {
+            call(to, static_cast<op>(guest.random() % 64 == 0 ? guest.random() : code), with,
+                 memory_order::relaxed);
+          }
+        }
+      }
+    }
+  });
+}
+
+TEST_CASE("garbage in the control box fails that process's host threads", "[garbage]") {
+  survive([](const unique_name& name) {
+    for (u64 seed = 0; seed < 16; ++seed) {
+      vandal guest{name, seed};
+      const atomic_array<u32> own{guest.host, 3};
+      const port to = guest.process().host().port_to(no_object);
+      control_request& asked =
+          guest.process().shared().boxes.at(guest.process().place().seat()).request;
+      for (int sent = 0; !is_refused(to); ++sent) {
+        expect(sent < 100'000, "no request was ever refused");
+        std::array<u64, sizeof(control_request) / sizeof(u64)> bits{};
+        std::ranges::generate(bits, std::ref(guest.random));
+        asked = std::bit_cast<control_request>(bits);
+        if (guest.random() % 32 != 0) {
+          constexpr std::array orders{order::open,  order::open,    order::close,   order::enrol,
+                                      order::audit, order::inspect, order::snapshot};
+          asked.what = orders.at(guest.random() % orders.size());
+          asked.participant =
+              guest.random() % 32 == 0 ? 0 : host_channel(guest.process().place().seat());
+          asked.number = guest.random() % 8 == 0 ? guest.number() : 0;
+          asked.length = guest.number();
+          if (guest.random() % 2 == 0) asked.handle = access::object_of(own).host().to.handle;
+          asked.spec = {static_cast<object_kind>(guest.random() % 10),
+                        static_cast<scalar>(guest.random() % 7),
+                        static_cast<u32>(guest.number()),
+                        guest.number(),
+                        guest.number(),
+                        0,
+                        guest.number()};
+        }
+        call(to, op::control, {}, memory_order::acq_rel);
+      }
+      expect_error(errc::protocol_error, [&] { return atomic<int>{guest.host}; });
+    }
+  });
+}
+
+}  // namespace usher::test
