@@ -8,6 +8,7 @@ set(USHER_SANITIZE "" CACHE STRING "Sanitizers for a CPU-only build, such as thr
 option(USHER_BUILD_PROGRAMS "Build the samples, the doctor and the benchmark" ${PROJECT_IS_TOP_LEVEL})
 option(USHER_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(USHER_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
+option(USHER_LOCAL_ARCHITECTURES "Compile programs for this machine's GPUs only" OFF)
 option(USHER_WERROR "Treat warnings in usher's own code as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)

@@ -53,6 +53,8 @@ set_tests_properties(ptx_check_finds_planted_atomic PROPERTIES
 # Machine code for every architecture that the build has. It is slow, so it is built by name only.
 add_library(everything_kernel OBJECT EXCLUDE_FROM_ALL)
 usher_fill_target(everything_kernel PRIVATE SOURCES everything.cu)
+target_compile_options(everything_kernel PRIVATE --threads=0)
+set_target_properties(everything_kernel PROPERTIES OPTIMIZE_DEPENDENCIES ON)
 
 if(NOT TARGET CUDA::nvrtc)
   usher_add_skipped_test(nvrtc_compiles "the toolkit has no NVRTC")

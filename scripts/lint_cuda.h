@@ -1,0 +1,60 @@
+// Lets clang-tidy read CUDA code as a GPU's compiler does. Clang's own CUDA headers work only with
+// the toolkits that it knows, so this declares the little that usher uses of the language.
+#pragma once
+#pragma clang system_header
+
+#include <cuda_runtime.h>
+
+#include <cstdlib>
+#include <cstring>
+
+#undef __host__
+#undef __device__
+#undef __global__
+#undef __shared__
+#undef __constant__
+#undef __forceinline__
+#undef __launch_bounds__
+#define __host__ __attribute__((host))
+#define __device__ __attribute__((device))
+#define __global__ __attribute__((global))
+#define __shared__ __attribute__((shared))
+#define __constant__ __attribute__((constant))
+#define __forceinline__ inline __attribute__((always_inline))
+#define __launch_bounds__(...) __attribute__((launch_bounds(__VA_ARGS__)))
+
+#define __CUDACC__
+#define __CUDACC_VER_MAJOR__ (CUDART_VERSION / 1000)
+#define __CUDACC_VER_MINOR__ (CUDART_VERSION % 1000 / 10)
+#define __nv_is_extended_device_lambda_closure_type(type) false
+
+#include <__clang_cuda_builtin_vars.h>
+
+// Behind <<<...>>>: clang picks one by the version of the toolkit that it finds.
+extern "C" unsigned __cudaPushCallConfiguration(dim3, dim3, size_t = 0, void* = nullptr);
+extern "C" cudaError_t cudaConfigureCall(dim3, dim3, size_t = 0, void* = nullptr);
+
+extern "C" __device__ void* memcpy(void*, const void*, size_t);
+__device__ inline void* operator new(size_t, void* place) noexcept { return place; }
+
+__device__ size_t __cvta_generic_to_global(const void*);
+__device__ unsigned __isGlobal(const void*) __attribute__((const));
+__device__ void __nanosleep(unsigned);
+__device__ void __trap();
+__device__ void __threadfence();
+__device__ void __threadfence_system();
+__device__ int __popc(unsigned);
+__device__ int __clz(unsigned);
+__device__ int __syncthreads_count(int);
+__device__ void __syncwarp(unsigned = ~0U);
+__device__ unsigned __activemask();
+__device__ unsigned __ballot_sync(unsigned, int);
+
+template <class T>
+__device__ unsigned __match_any_sync(unsigned, T);
+template <class T>
+__device__ T __shfl_sync(unsigned, T, int);
+template <class T, class Amount>
+__device__ T atomicAdd(T*, Amount);
+template <class T, class Amount>
+__device__ T atomicAdd_system(T*, Amount);
