@@ -1,0 +1,122 @@
+// An arbiter with no thread, and the participants' end of its slots, both worked by hand.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string_view>
+#include <utility>
+
+#include <usher/detail/post.hpp>
+
+#include "engine/hub.hpp"
+#include "support/os.hpp"
+
+namespace usher::detail {
+
+class hub_rig {
+ public:
+  explicit hub_rig(u32 machine = 0, neighbours tree = {}, trace_writer* trace = nullptr)
+      : arbiter{prepare(machine, tree.parent || !tree.children.empty()), std::move(tree), trace} {
+    arbiter.seat(0);
+  }
+
+  [[nodiscard]] region& shared() const { return *reinterpret_cast<region*>(memory_.data()); }
+  [[nodiscard]] channel& wire(u32 who) const { return shared().channels.at(who); }
+  bool poll() { return arbiter.slots().poll(true); }
+
+  reply control(control_request asked, std::string_view name = {}) {
+    asked.name.assign(name);
+    shared().boxes[0].request = asked;
+    return call(host_channel(0), no_object, op::control).value_or(reply{errc::retry});
+  }
+
+  u32 open(const object_spec& spec, std::string_view name = {}) {
+    return static_cast<u32>(control({.what = order::open, .spec = spec}, name).value);
+  }
+
+  u32 attach(std::string_view name = "cpu") {
+    return static_cast<u32>(control({.what = order::attach}, name).value);
+  }
+
+  /// Moves a call slot on to its next request, and returns that request's tags.
+  slot_tags next_tags(u32 who, u32 slot, u32 cells) {
+    return tags_.at(who).at(slot) = tags_.at(who).at(slot).after(cells);
+  }
+
+  /// Writes a request with no cells, and polls once.
+  std::optional<reply> call(u32 who, u32 handle, op code, u64 value = 0) {
+    const slot_tags tags = next_tags(who, 0, 0);
+    wire(who).calls[0].head = encode(tags.head, {pack(heading{handle, code, 0}), value});
+    poll();
+    return answer(who);
+  }
+
+  [[nodiscard]] std::optional<reply> answer(u32 who) const {
+    return read(wire(who).calls[0].answer, tags_.at(who)[0].answer);
+  }
+
+  /// Writes a request, or with `op::withdraw` a withdrawal, into the first park slot.
+  void park(u32 who, u32 handle, op code) {
+    const u32 number = ++parks_.at(who);
+    if (code != op::withdraw) wire(who).parks[0].index = encode(number, {0, 0});
+    wire(who).parks[0].head = encode(number, {pack(heading{handle, code, 0}), 0});
+  }
+
+  /// The answer to the last `park`, or `retry` while there is none.
+  [[nodiscard]] errc parked(u32 who) const {
+    return read(wire(who).parks[0].answer, parks_.at(who)).value_or(reply{errc::retry}).code;
+  }
+
+  void post(u32 who, u32 handle, u32 index, u64 value) {
+    const u32 position = ring_start + posts_.at(who)++;
+    wire(who).ring[position % ring_lines] =
+        encode(ring_tag(position), {pack_post(handle, index), value});
+  }
+
+  /// Hands over the letters that wait for another machine, and says how many there were.
+  unsigned mail_to(hub_rig& other) {
+    const auto bag = arbiter.post_bag().extract(other.shared().host.machine);
+    if (!bag) return 0;
+    unsigned letters = 0;
+    for (byte_reader from{bag.mapped()}; !from.at_end(); ++letters) {
+      from.read<letter::fixed_part>();
+      from.read_sized();
+    }
+    other.arbiter.receive(shared().host.machine, bag.mapped());
+    other.poll();
+    return letters;
+  }
+
+  static std::optional<reply> read(line seen, u32 tag) {
+    return has_tag(seen, tag) ? std::optional{unpack_reply(decode(seen))} : std::nullopt;
+  }
+
+ private:
+  region& prepare(u32 machine, bool has_neighbours) {
+    shared().header.bytes = memory_.size();
+    shared().host.machine = machine;
+    shared().host.machines = has_neighbours ? 2 : 1;
+    shared().host.shared = has_neighbours ? 1 : 0;
+    return shared();
+  }
+
+  os::mapping memory_{heap_offset + (1 << 20)};
+  std::array<std::array<slot_tags, call_slots>, max_channels> tags_{};
+  std::array<u32, max_channels> parks_{};
+  std::array<u32, max_channels> posts_{};
+
+ public:
+  hub arbiter;
+};
+
+/// The outcome of a call, or `retry` while it has none.
+inline errc code_of(const std::optional<reply>& answer) {
+  return answer ? answer->code : errc::retry;
+}
+
+/// The value of a call that succeeded, or all ones.
+inline u64 value_of(const std::optional<reply>& answer) {
+  return answer && answer->code == errc::ok ? answer->value : ~u64{0};
+}
+
+}  // namespace usher::detail

@@ -1,0 +1,188 @@
+// The queue's service, its pool of tasks and the arena, a step at a time.
+#include <algorithm>
+#include <numeric>
+#include <random>
+
+#include "services/queue_rig.hpp"
+#include "services/tree_simulation.hpp"
+#include "support/arena.hpp"
+#include "support/catch.hpp"
+
+namespace usher::detail {
+namespace {
+
+constexpr u32 host = max_participants;
+constexpr std::array<u32, 1> one_task{7};
+
+std::vector<u32> numbers(u32 first, u32 count) {
+  std::vector<u32> all(count);
+  std::iota(all.begin(), all.end(), first);
+  return all;
+}
+
+/// Takes everything, and returns it sorted.
+std::vector<u32> take_all(queue_rig& queue) {
+  std::vector<u32> all;
+  for (std::vector<u32> some; !(some = queue.take(0)).empty();)
+    all.insert(all.end(), some.begin(), some.end());
+  std::ranges::sort(all);
+  return all;
+}
+
+}  // namespace
+
+TEST_CASE("a queue finishes only when it is closed and every credit is back") {
+  queue_rig queue;
+  queue.push(host, one_task, sender::host);
+  CHECK(queue.take(0) == std::vector<u32>{7});
+  CHECK(queue.push(1, one_task, sender::worker) == errc::protocol_error);
+  CHECK(queue.push(0, one_task, sender::worker) == errc::ok);
+  queue.ask(host, op::close, first_round);
+  CHECK(queue.push(host, one_task, sender::host) == errc::closed);
+  CHECK(queue.take(0).size() == 1);
+  CHECK(queue.settle(0, 3) == errc::protocol_error);
+  CHECK(queue.settle(0, 1) == errc::ok);
+  CHECK(queue.board().phase == queue_phase::running);
+  CHECK(queue.ask(host, op::reset, first_round + 1).code == errc::not_finished);
+  CHECK(queue.settle(0, 1) == errc::ok);
+  CHECK(queue.board().phase == queue_phase::finished);
+
+  // What was meant for the old round does nothing to the new one.
+  CHECK(queue.ask(host, op::reset, first_round + 1).code == errc::ok);
+  queue.ask(host, op::close, first_round);
+  CHECK(queue.push(host, one_task, sender::host) == errc::ok);
+  CHECK(queue.take(0, first_round).empty());
+  CHECK(queue.take(0, first_round + 1).size() == 1);
+}
+
+TEST_CASE("an open producer, and a chunk that is being filled, each hold the round open") {
+  queue_rig queue;
+  const auto token = static_cast<u32>(queue.ask(host, op::open_producer).value);
+  queue.ask(host, op::close, first_round);
+  CHECK(queue.board().phase != queue_phase::finished);
+  const reply chunk =
+      queue.ask(1, op::reserve, pack(reservation{1, anywhere, sender::producer, false, token}));
+  queue.ask(host, op::close_producer, token);
+  CHECK(queue.board().phase == queue_phase::running);
+  CHECK(queue.push(1, one_task, sender::producer, token) == errc::closed);
+  queue.post(1, queue_post::submit, chunk.value);
+  CHECK(queue.take(0).size() == 1);
+  queue.settle(0, 1);
+  CHECK(queue.board().phase == queue_phase::finished);
+}
+
+TEST_CASE("a queue breaks if a participant takes tasks with it, and only then") {
+  queue_rig queue;
+  queue.push(host, one_task, sender::host);
+  queue.take(0);
+  queue.logic.part(queue.id(1), true, queue.out);
+  CHECK(queue.board().phase == queue_phase::running);
+  queue.logic.part(queue.id(0), true, queue.out);
+  CHECK(queue.board().phase == queue_phase::broken);
+  CHECK(queue.board().culprit == queue.id(0));
+}
+
+TEST_CASE("mail for a participant that fails while it is being written breaks the queue") {
+  queue_rig queue;
+  const reply chunk = queue.ask(host, op::reserve, pack(reservation{1, 3, sender::host, false, 0}));
+  queue.logic.part(queue.id(3), true, queue.out);
+  queue.post(host, queue_post::submit, chunk.value);
+  CHECK(queue.board().phase == queue_phase::broken);
+}
+
+TEST_CASE("only a hand-back may overdraw the capacity") {
+  queue_rig queue{0, {}, 2};
+  queue.push(host, one_task, sender::host);
+  queue.take(0);
+  CHECK(queue.push(0, numbers(0, 2), sender::worker) == errc::ok);
+  CHECK(queue.push(0, one_task, sender::worker) == errc::full);
+  CHECK(queue.push(0, numbers(2, 5), sender::hand_back) == errc::ok);
+  CHECK(take_all(queue) == numbers(0, 7));
+}
+
+TEST_CASE("tasks survive being moved out of their chunks") {
+  queue_rig queue;
+  std::mt19937 random{1};
+  u32 pushed = 0;
+  for (int parcel = 0; parcel < 60; ++parcel) {
+    const auto count =
+        static_cast<u32>(1 + random() % (parcel % 2 == 0 ? chunk_bytes / sizeof(u32) : 20));
+    REQUIRE(queue.push(host, numbers(pushed, count), sender::host) == errc::ok);
+    pushed += count;
+  }
+  CHECK(take_all(queue) == numbers(0, pushed));
+}
+
+TEST_CASE("the pool merges small parcels, and evicts only for a sender that will not wait") {
+  std::vector<char> chunks(std::size_t{2} * chunk_bytes);
+  task_pool pool{chunks.data(), 2, 4};
+  const caller_id me = make_caller(0, 0);
+  const auto send = [&](u32 count, bool patient) {
+    const std::optional<u32> chunk =
+        pool.reserve(me, {count, anywhere, sender::worker, patient, 0});
+    return chunk && !pool.submit(me + 1, *chunk) && pool.submit(me, *chunk);
+  };
+  for (int i = 0; i < 100; ++i) REQUIRE(send(1, true));
+  CHECK(pool.stock() == 1);
+  CHECK(send(1000, true));
+  CHECK(!send(1000, true));
+  CHECK(send(1000, false));
+  CHECK(pool.queued() == 2100);
+  pool.clear();
+  CHECK(pool.is_empty());
+}
+
+TEST_CASE(
+    "on a tree of machines with delayed letters, each task runs once and no round ends early") {
+  u64 tasks = 0;
+  u64 up = 0;
+  u64 down = 0;
+  for (u32 seed = 0; seed < 400; ++seed) {
+    CAPTURE(seed);
+    tree_simulation machines{seed};
+    REQUIRE_NOTHROW(machines.run());
+    tasks += machines.tasks_run;
+    up += machines.parcels_up;
+    down += machines.parcels_down;
+  }
+  // The schedules must have moved work both ways to mean anything.
+  CHECK(tasks > 100'000);
+  CHECK(up > 1000);
+  CHECK(down > 1000);
+}
+
+TEST_CASE("the arena's ranges never overlap, and merge when they come back") {
+  constexpr u64 first = 4096;
+  constexpr u64 bytes = 1 << 20;
+  arena heap{first, bytes};
+  std::mt19937 random{2};
+  std::map<u64, u64> taken;
+  int refusals = 0;
+  for (int step = 0; step < 5000; ++step) {
+    if (!taken.empty() && random() % 5 < 2) {
+      const auto victim = std::next(taken.begin(), static_cast<long>(random() % taken.size()));
+      heap.release(victim->first, victim->second);
+      taken.erase(victim);
+      continue;
+    }
+    const u64 length = 1 + random() % (step % 8 == 0 ? 200'000 : 5000);
+    const std::optional<u64> offset = heap.allocate(length);
+    if (!offset) {
+      REQUIRE(heap.largest_gap() < length);
+      ++refusals;
+      continue;
+    }
+    const auto [place, fresh] = taken.emplace(*offset, length);
+    REQUIRE((fresh && *offset % arena_alignment == 0));
+    REQUIRE(*offset >=
+            (place == taken.begin() ? first : std::prev(place)->first + std::prev(place)->second));
+    REQUIRE(*offset + length <=
+            (std::next(place) == taken.end() ? first + bytes : std::next(place)->first));
+  }
+  CHECK(refusals > 0);
+  for (const auto& [offset, length] : taken) heap.release(offset, length);
+  CHECK(!heap.allocate(~u64{0}));
+  CHECK(heap.allocate(bytes) == first);
+}
+
+}  // namespace usher::detail

@@ -1,0 +1,239 @@
+// The switchboard, the lock services and the proxies, a step at a time.
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "services/hub_rig.hpp"
+#include "support/catch.hpp"
+
+namespace usher::detail {
+namespace {
+
+constexpr object_spec counter_spec{.kind = object_kind::atomic, .type = scalar::uint64};
+constexpr object_spec array_spec{
+    .kind = object_kind::atomic_array, .type = scalar::uint64, .size = 32};
+constexpr object_spec mutex_spec{.kind = object_kind::mutex};
+constexpr object_spec permit_spec{.kind = object_kind::counting_semaphore, .initial = 1};
+
+/// Two machines that have both opened one object.
+struct pair_of_machines {
+  explicit pair_of_machines(const object_spec& spec)
+      : above{root.open(spec, "x")}, below{leaf.open(spec, "x")} {
+    leaf.mail_to(root);
+    root.mail_to(leaf);
+  }
+
+  hub_rig root{0, {.children = {1}}};
+  hub_rig leaf{1, {.parent = 0}};
+  u32 above;
+  u32 below;
+};
+
+}  // namespace
+
+TEST_CASE("a request is served once, when its last word has arrived, in any order of words") {
+  hub_rig rig;
+  const u32 who = rig.attach();
+  const u32 array = rig.open(array_spec);
+  call_slot& slot = rig.wire(who).calls[5];
+  const std::array<u64*, 6> words{&slot.head.first,     &slot.head.second,
+                                  &slot.cells[0].first, &slot.cells[0].second,
+                                  &slot.cells[1].first, &slot.cells[1].second};
+  std::array<std::size_t, 6> sequence{0, 1, 2, 3, 4, 5};
+  constexpr u64 large = 0xc000'0000'0000'0001;  // its top bits travel in the other word
+  u64 served = 0;
+  do {
+    const slot_tags tags = rig.next_tags(who, 5, 2);
+    const std::array lines{encode(tags.head, {pack(heading{array, op::add, 2}), 0}),
+                           encode(tags.cell(0), {3, 1}), encode(tags.cell(1), {4, large})};
+    for (const std::size_t word : sequence) {
+      REQUIRE(!rig.poll());
+      REQUIRE(!hub_rig::read(slot.answers[0], tags.cell(0)));
+      *words.at(word) = word % 2 == 0 ? lines.at(word / 2).first : lines.at(word / 2).second;
+    }
+    REQUIRE(rig.poll());
+    REQUIRE(value_of(hub_rig::read(slot.answers[0], tags.cell(0))) == served);
+    REQUIRE(value_of(hub_rig::read(slot.answers[1], tags.cell(1))) == served * large);
+    ++served;
+  } while (std::ranges::next_permutation(sequence).found);
+}
+
+TEST_CASE("no old answer is taken for a new one, however long a cell goes unused") {
+  hub_rig rig;
+  const u32 who = rig.attach();
+  const u32 array = rig.open(array_spec);
+  call_slot& slot = rig.wire(who).calls[0];
+  std::array<u64, slot_cells> expected{};
+  for (u32 step = 0; step < 400; ++step) {
+    const u32 cells = step * step % 33;
+    if (cells == 0) {
+      REQUIRE(value_of(rig.call(who, array, op::add, 1)) == expected[0]++);
+      continue;
+    }
+    const slot_tags tags = rig.next_tags(who, 0, cells);
+    slot.head = encode(tags.head, {pack(heading{array, op::add, cells}), 0});
+    for (u32 cell = 0; cell < cells; ++cell) {
+      REQUIRE(!rig.poll());
+      slot.cells[cell] = encode(tags.cell(cell), {cell, 1});
+    }
+    const line old = slot.answers[cells - 1];
+    rig.poll();
+    for (u32 cell = 0; cell < cells; ++cell) {
+      REQUIRE(value_of(hub_rig::read(slot.answers[cell], tags.cell(cell))) == expected.at(cell)++);
+    }
+    const line fresh = slot.answers[cells - 1];
+    for (const line torn : {old, line{old.first, fresh.second}, line{fresh.first, old.second}}) {
+      REQUIRE(!hub_rig::read(torn, tags.cell(cells - 1)));
+    }
+  }
+}
+
+TEST_CASE("posts are applied once and in order, lap after lap") {
+  hub_rig rig;
+  const u32 who = rig.attach();
+  const u32 array = rig.open(array_spec);
+  constexpr u32 posts = 6 * ring_lines;
+  for (u32 sent = 1; sent <= posts; ++sent) {
+    rig.post(who, array, 0, sent);
+    if (sent % 1500 == 0) rig.poll();
+  }
+  CHECK(value_of(rig.call(host_channel(0), array, op::load)) == u64{posts} * (posts + 1) / 2);
+  CHECK(rig.wire(who).ring_taken == posts);
+}
+
+TEST_CASE("a malformed request fails its sender alone") {
+  hub_rig rig;
+  const u32 counter = rig.open(counter_spec);
+  const u32 bystander = rig.attach();
+  for (const heading bad :
+       {heading{counter, op::add, 33}, heading{counter, op::compare_exchange, 0},
+        heading{counter, op::arrive, 0}, heading{no_object, op::control, 0},
+        heading{~0U, op::add, 0}}) {
+    const u32 who = rig.attach();
+    rig.wire(who).calls[1].head = encode(1, {pack(bad), 0});
+    rig.poll();
+    CHECK(code_of(rig.call(who, counter, op::add, 1)) == errc::protocol_error);
+  }
+  CHECK(value_of(rig.call(bystander, counter, op::load)) == 0);
+}
+
+TEST_CASE("a lock goes to its waiters in order of arrival") {
+  hub_rig rig;
+  const u32 lock = rig.open(mutex_spec);
+  const std::array who{rig.attach(), rig.attach(), rig.attach(), rig.attach()};
+  const std::vector line_up{who[2], who[0], who[3], who[1]};
+  for (const u32 next : line_up) {
+    rig.park(next, lock, op::acquire);
+    rig.poll();
+  }
+  for (std::size_t turn = 0; turn < line_up.size(); ++turn) {
+    for (std::size_t i = 0; i < line_up.size(); ++i) {
+      REQUIRE(rig.parked(line_up[i]) == (i <= turn ? errc::ok : errc::retry));
+    }
+    CHECK(code_of(rig.call(host_channel(0), lock, op::acquire)) == errc::busy);
+    CHECK(code_of(rig.call(host_channel(0), lock, op::release)) == errc::not_held);
+    REQUIRE(code_of(rig.call(line_up[turn], lock, op::release)) == errc::ok);
+  }
+}
+
+TEST_CASE("a withdrawal loses no grant, whenever it comes") {
+  hub_rig rig;
+  const u32 object = rig.open(GENERATE(mutex_spec, permit_spec));
+  const u32 holder = rig.attach();
+  const u32 hasty = rig.attach();
+  const u32 patient = rig.attach();
+  // Three moments, and enough rounds for each to meet every request number.
+  for (u32 round = 0; round < 12; ++round) {
+    const bool seen = round % 3 >= 1;
+    const bool granted = round % 3 == 2;
+    CAPTURE(round);
+    REQUIRE(code_of(rig.call(holder, object, op::acquire)) == errc::ok);
+    rig.park(hasty, object, op::acquire);
+    if (seen) rig.poll();
+    if (granted) rig.call(holder, object, op::release, 1);
+    REQUIRE(rig.parked(hasty) == (granted ? errc::ok : errc::retry));
+    rig.park(hasty, object, op::withdraw);
+    rig.park(patient, object, op::acquire);
+    rig.poll();
+    REQUIRE(rig.parked(hasty) == (granted ? errc::ok : errc::timed_out));
+    if (!granted) rig.call(holder, object, op::release, 1);
+    REQUIRE(rig.parked(patient) == errc::ok);
+    REQUIRE(code_of(rig.call(holder, object, op::acquire)) == errc::busy);
+    rig.call(patient, object, op::release, 1);
+  }
+}
+
+TEST_CASE("a parked request whose index line is late is not served early") {
+  hub_rig rig;
+  const u32 lock = rig.open(mutex_spec);
+  const u32 who = rig.attach();
+  rig.park(who, lock, op::acquire);
+  const line index = std::exchange(rig.wire(who).parks[0].index, {});
+  CHECK(!rig.poll());
+  rig.wire(who).parks[0].index = index;
+  CHECK(rig.poll());
+  CHECK(rig.parked(who) == errc::ok);
+}
+
+TEST_CASE("a holder's fault reaches the lock's waiters, with its name") {
+  hub_rig rig;
+  const u32 lock = rig.open(mutex_spec);
+  const u32 holder = rig.attach();
+  const u32 waiting = rig.attach();
+  rig.call(holder, lock, op::acquire);
+  rig.park(waiting, lock, op::acquire);
+  rig.poll();
+  rig.wire(holder).fault = pack(failure{errc::kernel_fault, no_object, 0});
+  rig.poll();
+  CHECK(rig.parked(waiting) == errc::owner_died);
+  CHECK(rig.call(waiting, lock, op::acquire).value_or(reply{}).extra == make_caller(0, holder));
+  rig.call(waiting, lock, op::recover);
+  CHECK(code_of(rig.call(waiting, lock, op::acquire)) == errc::ok);
+}
+
+TEST_CASE("adds that meet on a machine travel as one letter") {
+  pair_of_machines both{counter_spec};
+  std::vector<u32> callers;
+  for (u64 amount = 1; amount <= 4; ++amount) {
+    callers.push_back(both.leaf.attach());
+    CHECK(!both.leaf.call(callers.back(), both.below, op::add, amount));
+  }
+  // The first goes at once, and the others gather while it is away.
+  for (int batch = 0; batch < 2; ++batch) {
+    CHECK(both.leaf.mail_to(both.root) == 1);
+    both.root.call(host_channel(0), both.above, op::add, 100);
+    CHECK(both.root.mail_to(both.leaf) == 1);
+  }
+  CHECK(both.leaf.mail_to(both.root) == 0);
+  const std::array<u64, 4> expected{0, 101, 103, 106};
+  for (std::size_t i = 0; i < 4; ++i)
+    CHECK(value_of(both.leaf.answer(callers[i])) == expected.at(i));
+}
+
+TEST_CASE("a grant that crosses its withdrawal between machines is given back") {
+  pair_of_machines both{GENERATE(mutex_spec, permit_spec)};
+  const u32 hasty = both.leaf.attach();
+  both.leaf.park(hasty, both.below, op::acquire);
+  both.leaf.poll();
+  both.leaf.mail_to(both.root);
+  both.leaf.park(hasty, both.below, op::withdraw);
+  both.leaf.poll();
+  both.leaf.mail_to(both.root);
+  CHECK(code_of(both.root.call(host_channel(0), both.above, op::acquire)) == errc::busy);
+  both.root.mail_to(both.leaf);
+  both.leaf.mail_to(both.root);
+  CHECK(code_of(both.root.call(host_channel(0), both.above, op::acquire)) == errc::ok);
+}
+
+TEST_CASE("a grant on its way to a participant that has failed is nobody's") {
+  pair_of_machines both{mutex_spec};
+  const u32 who = both.leaf.attach();
+  both.leaf.call(who, both.below, op::acquire);
+  both.leaf.arbiter.fail(who, {errc::kernel_fault, no_object, 0});
+  both.leaf.mail_to(both.root);
+  both.root.mail_to(both.leaf);
+  CHECK(code_of(both.root.call(host_channel(0), both.above, op::acquire)) == errc::owner_died);
+  CHECK(both.leaf.arbiter.take_snapshot().objects.at(0).holders.empty());
+}
+
+}  // namespace usher::detail
