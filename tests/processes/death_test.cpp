@@ -275,12 +275,12 @@ TEST_CASE("a guest that leaves just after a timed wait expired leaves the lock s
   const unique_name name;
   const shared_count stage;
   child guest{[&] {
-    arbiter host = join(name);
-    const mutex lock{host, "lock"};
+    std::optional<arbiter> host = join(name);
+    const mutex lock{*host, "lock"};
     stage.await();
-    const status outcome = lock.try_lock_for(300ms);
-    if (outcome) lock.unlock();
+    if (lock.try_lock_for(300ms)) lock.unlock();
     stage.raise();
+    host.reset();  // before the lock's owner, whose closing would wait for the arbiter
   }};
   arbiter host = create(name);
   const mutex lock{host, "lock"};
@@ -298,7 +298,7 @@ TEST_CASE("a guest that leaves just after a timed wait expired leaves the lock s
   }};
   lock.unlock();
   CHECK(guest.wait() == 0);
-  REQUIRE(lock.try_lock_for(10s) == errc::ok);
+  REQUIRE(lock.try_lock_for(10s).code() == errc::ok);
   lock.unlock();
 }
 
