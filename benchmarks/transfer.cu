@@ -11,30 +11,26 @@ using usher::participant;
 
 struct alignas(16) particle {
   word number;
-  word left;  // how many the sender still has to send after this one
-  word payload[6];
+  word payload[7];
 };
 static_assert(sizeof(particle) == 64);
 
-constexpr word streams = 16'384;
-constexpr word per_stream = 1024;
+constexpr word streams = 32'768;
+constexpr word per_stream = 512;
 
-/// Each task sends one particle, and pushes the task that sends the next.
+/// Each of the sender's tasks sends a stream of particles.
 __global__ void send(usher::work_queue_ref<particle> queue, unsigned receiver) {
-  queue.drain([&](const particle& p, usher::worker<particle>& worker) {
-    worker.push_to(receiver, {p.number, 0, {p.number, 1, 2, 3, 4, p.number}});
-    if (p.left != 0) worker.push({p.number + 1, p.left - 1, {}});
+  queue.drain([&](const particle& first, usher::worker<particle>& worker) {
+    for (word number = first.number; number != first.number + per_stream; ++number) {
+      worker.push_to(receiver, {number, {1, number, 2, number, 3, number, 4}});
+    }
   });
 }
 
-__global__ void receive(usher::work_queue_ref<particle> queue, unsigned sender, word* total) {
+__global__ void receive(usher::work_queue_ref<particle> queue, word* total) {
   word sum = 0;
-  queue.drain([&](const particle& p, usher::worker<particle>& worker) {
-    if (p.payload[1] == 0) {
-      worker.push_to(sender, p);  // a stolen task of the sender's goes home
-    } else {
-      sum += p.number + p.payload[0] + p.payload[2] + p.payload[5] - 2;
-    }
+  queue.drain([&](const particle& p, usher::worker<particle>& /*worker*/) {
+    sum += p.number + p.payload[1] + p.payload[3] + p.payload[5];
   });
   add_to_total(total, sum);
 }
@@ -42,8 +38,7 @@ __global__ void receive(usher::work_queue_ref<particle> queue, unsigned sender, 
 double bytes_per_second(usher::arbiter& arbiter, const participant& from, const participant& to) {
   const usher::work_queue<particle> queue{arbiter};
   std::vector<particle> seeds;
-  for (word stream = 0; stream < streams; ++stream)
-    seeds.push_back({stream * per_stream, per_stream - 1, {}});
+  for (word stream = 0; stream < streams; ++stream) seeds.push_back({stream * per_stream, {}});
   queue.push_to(from.index(), seeds);
   queue.close();
   const auto total = zeroed_on_device<word>(1);
@@ -51,10 +46,10 @@ double bytes_per_second(usher::arbiter& arbiter, const participant& from, const 
     if (p.index() == from.index()) {
       send<<<p.multiprocessors(), 256, 0, p.stream()>>>(queue.ref(p), to.index());
     } else {
-      receive<<<p.multiprocessors(), 256, 0, p.stream()>>>(queue.ref(p), from.index(), total.get());
+      receive<<<p.multiprocessors(), 256, 0, p.stream()>>>(queue.ref(p), total.get());
     }
   });
-  verify(read_back(total) == 3 * sum_below(streams * per_stream), "the particles");
+  verify(read_back(total) == 4 * sum_below(streams * per_stream), "the particles");
   return double{sizeof(particle)} * streams * per_stream / seconds;
 }
 

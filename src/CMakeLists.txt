@@ -61,6 +61,15 @@ function(usher_finish_library target)
 endfunction()
 usher_finish_library(usher)
 
+# Most of a file's compile time goes to headers, so each folder is compiled as one unit.
+option(USHER_UNITY "Compile each folder of the library as one unit" ON)
+set_target_properties(usher PROPERTIES UNITY_BUILD ${USHER_UNITY} UNITY_BUILD_MODE GROUP)
+get_target_property(sources usher SOURCES)
+foreach(source IN LISTS sources)
+  cmake_path(GET source PARENT_PATH folder)
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
+endforeach()
+
 if(USHER_WITH_MPI)
   add_library(usher_mpi mpi/connect.cpp mpi/courier.cpp)
   add_library(usher::mpi ALIAS usher_mpi)

@@ -169,7 +169,8 @@ class atomic_ref : public detail::atomic_operations<T, detail::single_location<T
 
  private:
   friend struct detail::access;
-  explicit atomic_ref(const detail::binding& at) : atomic_ref::atomic_operations{{at}} {}
+  USHER_INLINE explicit atomic_ref(const detail::binding& at)
+      : atomic_ref::atomic_operations{{at}} {}
 };
 
 template <class T>
@@ -221,7 +222,8 @@ class atomic_array_ref {
 
  private:
   friend struct detail::access;
-  atomic_array_ref(const detail::binding& at, detail::u64 size) : at_{at}, size_{size} {}
+  USHER_INLINE atomic_array_ref(const detail::binding& at, detail::u64 size)
+      : at_{at}, size_{size} {}
 
   detail::binding at_{};
   detail::u64 size_ = 0;

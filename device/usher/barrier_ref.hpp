@@ -49,7 +49,10 @@ class barrier_ref {
 
  private:
   friend struct detail::access;
-  barrier_ref(const detail::binding& at, detail::u64 patience) : at_{at}, patience_{patience} {}
+  template <class T>
+  friend class exchange_ref;
+  USHER_INLINE barrier_ref(const detail::binding& at, detail::u64 patience)
+      : at_{at}, patience_{patience} {}
 
   template <class T>
   USHER_INLINE static detail::op code_for(reduction how) {

@@ -27,7 +27,7 @@ class buffer_ref {
 
  private:
   friend struct detail::access;
-  buffer_ref(const detail::port& to, T* data, detail::u64 size)
+  USHER_INLINE buffer_ref(const detail::port& to, T* data, detail::u64 size)
       : to_{to}, data_{data}, size_{size} {}
 
   detail::port to_{};

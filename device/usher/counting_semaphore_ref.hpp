@@ -51,7 +51,7 @@ class counting_semaphore_ref {
 
  private:
   friend struct detail::access;
-  explicit counting_semaphore_ref(const detail::binding& at) : at_{at} {}
+  USHER_INLINE explicit counting_semaphore_ref(const detail::binding& at) : at_{at} {}
 
   detail::binding at_{};
 };

@@ -97,25 +97,22 @@ class exchange_ref {
   template <class Make>
   [[nodiscard]] USHER_INLINE exchange_view<T> share(const team& all, Make&& make) const {
     using detail::u64;
-    detail::require_own_kind(to_);
-    const bool first = detail::block::rank() == 0;
-    USHER_BLOCK_SHARED u64 round_of_block;
-    if (first) round_of_block = detail::wire_load(rounds_);
-    detail::require_whole_block(to_);
-    const u64 round = round_of_block;
+    // One thread keeps the count, so that the traffic on the bus does not grow with the grid.
+    const u64 round =
+        detail::tell_team(barrier_.at_, all.rank() == 0, [this] { return next_round(); });
     for (u64 i = all.rank(); i < shape_.width; i += all.size()) own_row(round)[i] = make(u64{i});
     const u64 signature = all.rank() == 0 ? detail::signature_of_party(party_) : 0;
     require_all(barrier_.arrive_and_reduce(all, signature, reduction::sum));
-    // Every block stores the same count, because any of them may be the first to read it again.
-    if (first) detail::wire_store(rounds_, round + 1);
+    if (all.rank() == 0) detail::wire_store(rounds_, round + 1);
     return {to_, rows_of(round), shape_};
   }
 
  private:
   friend struct detail::access;
   friend class exchange<T>;
-  exchange_ref(const barrier_ref& barrier, const detail::port& to, T* rows, detail::u64* rounds,
-               const detail::exchange_shape& shape, detail::u64 party)
+  USHER_HOST_DEVICE exchange_ref(const barrier_ref& barrier, const detail::port& to, T* rows,
+                                 detail::u64* rounds, const detail::exchange_shape& shape,
+                                 detail::u64 party)
       : barrier_{barrier},
         to_{to},
         rows_{rows},

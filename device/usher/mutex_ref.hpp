@@ -69,7 +69,8 @@ class mutex_array_ref {
 
  private:
   friend struct detail::access;
-  mutex_array_ref(const detail::binding& at, detail::u64 size) : at_{at}, size_{size} {}
+  USHER_INLINE mutex_array_ref(const detail::binding& at, detail::u64 size)
+      : at_{at}, size_{size} {}
 
   detail::binding at_{};
   detail::u64 size_ = 0;

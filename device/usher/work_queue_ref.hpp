@@ -46,7 +46,7 @@ class work_queue_ref {
 
  private:
   friend struct detail::access;
-  explicit work_queue_ref(const detail::queue_port& port) : port_{port} {}
+  USHER_INLINE explicit work_queue_ref(const detail::queue_port& port) : port_{port} {}
 
   template <task_scope Scope, class Run>
   USHER_INLINE errc drain_within(detail::u64 budget, Run& run) const {
@@ -92,7 +92,8 @@ class producer_ref {
 
  private:
   friend struct detail::access;
-  producer_ref(const detail::queue_port& port, detail::u32 token) : port_{port}, token_{token} {}
+  USHER_INLINE producer_ref(const detail::queue_port& port, detail::u32 token)
+      : port_{port}, token_{token} {}
 
   USHER_INLINE errc send(detail::u32 destination, const T& task) const {
     detail::require_own_kind(port_.at.to);

@@ -64,7 +64,7 @@ class work_range_ref {
 
  private:
   friend struct detail::access;
-  work_range_ref(const detail::binding& at, detail::u64 size, detail::u64 parts)
+  USHER_INLINE work_range_ref(const detail::binding& at, detail::u64 size, detail::u64 parts)
       : at_{at}, size_{size}, parts_{parts} {}
 
   detail::binding at_{};

@@ -54,6 +54,7 @@ class worker {
   /// Adds a task that only the participant with this `index()` runs. It is never stolen.
   USHER_INLINE void push_to(unsigned participant, const T& task) const {
     detail::require_index(queue_->at.to, participant, detail::max_participants);
+    if (warp_ != 0) make_room_in_tray();
     const detail::u32 position = detail::block::fetch_add(&desk_->outbox, 1);
     if (position < detail::tray_capacity(stride) - desk_->inbox) {
       auto* tray = reinterpret_cast<detail::padded<T>*>(
@@ -74,8 +75,26 @@ class worker {
   friend class detail::drain_loop<T>;
   static constexpr detail::u32 stride = detail::stride_of<T>;
 
-  USHER_INLINE worker(const detail::queue_port& queue, detail::desk& desk)
-      : queue_{&queue}, desk_{&desk} {}
+  /// `warp` is the mask of the lanes that share the desk, or zero if several warps do.
+  USHER_INLINE worker(const detail::queue_port& queue, detail::desk& desk, detail::u32 warp)
+      : queue_{&queue}, desk_{&desk}, warp_{warp} {}
+
+  /// A task that sends much fills the tray. If the whole warp is here, it can empty it now, which
+  /// is far cheaper than sending the rest a warp's worth at a time.
+  USHER_INLINE void make_room_in_tray() const {
+    const detail::lanes group = detail::lanes::active();
+    if (group.mask != warp_) return;
+    group.sync();
+    detail::desk d = *desk_;
+    group.sync();
+    const detail::u32 room = detail::tray_capacity(stride) - d.inbox;
+    if (d.outbox == 0 || d.outbox + detail::size_of(group) <= room) return;
+    d.outbox = detail::smaller(d.outbox, room);
+    const errc cause = d.outbox == 0 ? errc::ok : detail::send_mail(group, *queue_, d);
+    detail::require(queue_->at.to, cause);
+    if (detail::leads(group)) desk_->outbox = 0;
+    group.sync();
+  }
 
   template <class Make>
   USHER_INLINE void overflow(int next, int count, Make& make) const {
@@ -95,6 +114,7 @@ class worker {
 
   const detail::queue_port* queue_;
   detail::desk* desk_;
+  detail::u32 warp_;
 };
 
 }  // namespace usher

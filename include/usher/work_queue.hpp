@@ -105,13 +105,13 @@ class work_queue {
   /// As `work_queue_ref::drain`, on the calling host thread.
   template <class Run>
   errc drain(Run&& run) const {
-    return host_ref().drain(run);
+    return host_ref().drain(detail::on_host<Run>{run});
   }
 
   /// As `work_queue_ref::drain_for`, on the calling host thread.
   template <class Run>
   errc drain_for(duration budget, Run&& run) const {
-    return host_ref().drain_for(budget, run);
+    return host_ref().drain_for(budget, detail::on_host<Run>{run});
   }
 
   /// As `work_queue_ref::join`, for the calling host thread.

@@ -24,13 +24,13 @@ class work_range {
   /// As `work_range_ref::for_each`, on the calling host thread.
   template <class Visit>
   void for_each(Visit&& visit) const {
-    make_ref(object_.host()).for_each(visit);
+    make_ref(object_.host()).for_each(detail::on_host<Visit>{visit});
   }
 
   /// As `work_range_ref::for_each_chunk`, on the calling host thread.
   template <class Visit>
   void for_each_chunk(Visit&& visit) const {
-    make_ref(object_.host()).for_each_chunk(visit);
+    make_ref(object_.host()).for_each_chunk(detail::on_host<Visit>{visit});
   }
 
   /// Makes every index available again. No caller may be in `for_each`. Refs stay valid.

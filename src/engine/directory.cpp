@@ -76,8 +76,9 @@ entry& directory::create(const std::string& name, const object_spec& spec, bool 
     object->pinned_offset = *offset;
   }
   try {
-    object->logic = make_service({spec, region_.base() + object->pinned_offset,
-                                  spans ? parent_ : std::nullopt, region_.host.machine});
+    object->logic =
+        make_service({spec, region_.base() + object->pinned_offset, spans ? parent_ : std::nullopt,
+                      region_.host.machine, &region_.host.attached});
   } catch (const std::bad_alloc&) {
     if (pinned != 0) heap_.release(object->pinned_offset, pinned);
     throw error{errc::out_of_memory, "the arbiter's process has no memory for it"};

@@ -95,7 +95,8 @@ reply hub::obey(u32 seat_number, const control_request& asked, control_box& box)
     case order::audit: {
       const caller_id who = slots_.caller(own_channel(seat_number, asked.participant));
       for (const auto& [handle, lock] : objects_.locks()) {
-        if (lock->logic->is_held_by(who)) return {errc::ok, 0, handle};
+        if (lock->logic->is_held_by(who))
+          return {errc::ok, 0, u64{lock->logic->grants_to(who)} << 32 | handle};
       }
       return {};
     }
@@ -127,6 +128,7 @@ u32 hub::attach(u32 seat_number, const control_request& asked) {
     tenants_.at(index) = tenancy{seat_number, workers};
     region_.host.names.at(index).assign(asked.name.str());
     add(&region_.host.workers, workers);
+    fetch_or(&region_.host.attached, u64{1} << index);
     slots_.connect(index);
     return index;
   }

@@ -24,7 +24,7 @@ enum class order : u32 {
   enrol,     //
   attach,    // a channel
   report,    // a participant's failure, which the host noticed
-  audit,     // the handle of a lock that a participant holds, if any
+  audit,     // the handle of a lock that a participant holds, if any, below a count of grants
   inspect,   // the box holds what the service copied out
   snapshot,  // the whole length; the box holds the part from `number` on
 };
@@ -56,6 +56,7 @@ struct host_header {
   u64 shared;      // other processes may join
   u64 team_limit;  //
   u64 workers;     // arbiter: resident warps and CPU threads of all participants
+  u64 attached;    // arbiter: a bit for each index that a participant has had
   u64 abort_claim;
   u64 abort_text_ready;
   fixed_text<4096> abort_text;                // the thread that wins `abort_claim`

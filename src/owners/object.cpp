@@ -3,6 +3,7 @@
 #include <map>
 
 #include <usher/detail/call.hpp>
+#include <usher/detail/post.hpp>
 
 #include "owners/state_size.hpp"
 #include "runtime/runtime.hpp"
@@ -28,6 +29,7 @@ class object::state {
   }
 
   ~state() {
+    flush_posts(owner->host().port_to(no_object));  // a post must not outlive its object
     owner->try_control({.what = order::close, .handle = handle});
     for (const auto& [who, held] : bindings_) who->unbind(held.at, held.bytes);
   }

@@ -11,24 +11,25 @@ namespace {
 
 using namespace std::chrono_literals;
 
-void require(bool holds, const char* rule) {
+void require_option(bool holds, const char* rule) {
   if (!holds) throw error{errc::invalid_argument, rule};
 }
 
 void check_options(const arbiter_options& options) {
   constexpr u64 most_bytes = u64{1} << 40;
   constexpr std::chrono::hours longest{24 * 365};
-  require(options.pinned_bytes <= most_bytes, "pinned_bytes may be at most 2^40");
-  require(options.local_bytes >= (1U << 20) && options.local_bytes <= most_bytes,
-          "local_bytes must be from 2^20 to 2^40");
+  require_option(options.pinned_bytes <= most_bytes, "pinned_bytes may be at most 2^40");
+  require_option(options.local_bytes >= (1U << 20) && options.local_bytes <= most_bytes,
+                 "local_bytes must be from 2^20 to 2^40");
   const auto in_range = [longest](auto time) { return time.count() >= 0 && time <= longest; };
-  require(in_range(options.spin_time) && in_range(options.yield_time) &&
-              in_range(options.longest_sleep) && in_range(options.heartbeat_limit) &&
-              in_range(options.stall_limit) && in_range(options.team_limit) &&
-              in_range(options.join_limit),
-          "each time in arbiter_options must be from zero to a year");
-  require(options.heartbeat_limit >= 4 * options.longest_sleep && options.heartbeat_limit >= 10ms,
-          "heartbeat_limit must be at least 10 ms, and four times longest_sleep");
+  require_option(in_range(options.spin_time) && in_range(options.yield_time) &&
+                     in_range(options.longest_sleep) && in_range(options.heartbeat_limit) &&
+                     in_range(options.stall_limit) && in_range(options.team_limit) &&
+                     in_range(options.join_limit),
+                 "each time in arbiter_options must be from zero to a year");
+  require_option(
+      options.heartbeat_limit >= 4 * options.longest_sleep && options.heartbeat_limit >= 10ms,
+      "heartbeat_limit must be at least 10 ms, and four times longest_sleep");
 }
 
 void check_name(const std::string& name) {

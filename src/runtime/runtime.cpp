@@ -14,6 +14,14 @@ using namespace std::chrono_literals;
 /// Scratch memory for threads of the user's own that call `drain`. It is mapped only once used.
 constexpr u32 spare_desks = 512;
 
+bool is_withdrawing(const channel& wire) {
+  return std::ranges::any_of(wire.parks, [](const park_slot& slot) {
+    const line head = wire_load(&slot.head);
+    return unpack_heading(decode(head).meta).code == op::withdraw &&
+           !has_tag(wire_load(&slot.answer), static_cast<u32>(head.first >> 62));
+  });
+}
+
 }  // namespace
 
 runtime::runtime(std::unique_ptr<home> place, const arbiter_options& options)
@@ -173,8 +181,15 @@ void runtime::stop_work(bool unwinding) noexcept {
   }
   std::vector<backend*> all = participants();
   all.push_back(host_.get());  // last, since the reports go through it
+  const u64 deadline = now() + nanoseconds_in(500ms);
+  backoff pace = patient_backoff();
   for (backend* one : all) {
     const bool failed = unwinding || !one->is_idle();
+    // A grant that crossed a withdrawal goes back first, or leaving would poison the lock.
+    while (!failed && shared().abort_code() == errc::ok && now() < deadline &&
+           is_withdrawing(shared().channels.at(one->facts().index))) {
+      pace.rest(now());
+    }
     try_control({.what = order::report,
                  .participant = one->facts().index,
                  .number = failed ? pack(cause) : 0});

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include <usher/detail/call.hpp>
+#include <usher/detail/post.hpp>
 
 #include "runtime/runtime.hpp"
 #include "support/backoff.hpp"
@@ -97,6 +98,7 @@ void runtime::flush_remote_adds() {
 
 void runtime::wait(std::span<backend* const> which) {
   await_work(which);
+  flush_posts(host_->port_to(no_object));  // one host thread's may lie behind another's
   // A host thread's request makes the arbiter apply every post first, and judge it.
   try_control({.what = order::audit, .participant = host_->facts().index});
   for (backend* one : which) audit(*one);

@@ -1,4 +1,5 @@
 // A lock, or an array of them. Requests are granted in order of arrival.
+#include <array>
 #include <unordered_map>
 
 #include "services/services.hpp"
@@ -33,6 +34,7 @@ class mutex_service final : public service {
       locks_.erase(found);
     } else {
       lock.holder = lock.waiting.answer_first({}, out);
+      count_grant(lock.holder);
       lock.since = out.time;
     }
     return reply{};
@@ -52,6 +54,8 @@ class mutex_service final : public service {
   [[nodiscard]] bool is_held_by(caller_id who) const override {
     return std::ranges::any_of(locks_, [who](const auto& l) { return l.second.is_held_by(who); });
   }
+
+  [[nodiscard]] u32 grants_to(caller_id who) const override { return grants_.at(channel_of(who)); }
 
   [[nodiscard]] occupancy describe() const override {
     occupancy state;
@@ -80,10 +84,13 @@ class mutex_service final : public service {
     if (lock.dead) return reply{errc::owner_died, lock.holder};
     if (!was_free) return lock.waiting.admit(asked, from, out);
     lock.holder = asked.from;
+    count_grant(lock.holder);
     lock.since = out.time;
     ++out.changes;
     return reply{};
   }
+
+  void count_grant(caller_id who) { ++grants_.at(channel_of(who)); }
 
   static void poison(held_lock& lock, outbox& out) {
     lock.dead = true;
@@ -91,6 +98,8 @@ class mutex_service final : public service {
   }
 
   u64 size_;
+  std::array<u32, max_channels>
+      grants_{};  // of this machine's callers, and others of the same number
   std::unordered_map<u32, held_lock> locks_;  // a free lock has no entry
 };
 

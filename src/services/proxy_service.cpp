@@ -72,6 +72,10 @@ class proxy_service final : public service {
                                 [who](const auto& p) { return p.second.asked.from == who; });
   }
 
+  [[nodiscard]] u32 grants_to(caller_id /*who*/) const override {
+    return static_cast<u32>(last_number_);
+  }
+
   /// Never stuck: only the object's own machine can tell a stall from work elsewhere.
   [[nodiscard]] occupancy describe() const override {
     occupancy state;

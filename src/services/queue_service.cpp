@@ -17,6 +17,7 @@ queue_service::queue_service(const service_setup& setup)
       stride_{setup.spec.element_bytes},
       capacity_{setup.spec.size},
       machine_{setup.machine},
+      attached_{setup.attached},
       pool_{setup.pinned + board_bytes, static_cast<u32>(setup.spec.pinned_bytes / chunk_bytes),
             stride_},
       tree_{setup.parent} {
@@ -75,7 +76,10 @@ reply queue_service::reserve(caller_id who, const reservation& wanted) {
   }
   if (wanted.from >= sender::worker && !busy_[channel_of(who)]) return {errc::protocol_error};
   if (wanted.destination != anywhere) {
-    if (wanted.destination >= max_participants) return {errc::out_of_range};
+    if (wanted.destination >= max_participants ||
+        (attached_ != nullptr && (load(attached_) >> wanted.destination & 1) == 0)) {
+      return {errc::out_of_range};
+    }
     if (failed_[wanted.destination]) {
       return {errc::peer_failed, make_caller(machine_, wanted.destination)};
     }

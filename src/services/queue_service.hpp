@@ -57,6 +57,7 @@ class queue_service final : public service {
   u32 stride_;
   u64 capacity_;
   u32 machine_;
+  const u64* attached_;
   task_pool pool_;
   queue_tree tree_;
 

@@ -160,6 +160,9 @@ class service {
   /// Whether `who` holds a lock.
   [[nodiscard]] virtual bool is_held_by(caller_id /*who*/) const { return false; }
 
+  /// Changes with each grant to `who`, which tells one long hold from many short ones.
+  [[nodiscard]] virtual u32 grants_to(caller_id /*who*/) const { return 0; }
+
   [[nodiscard]] virtual occupancy describe() const { return {}; }
 };
 

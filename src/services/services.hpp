@@ -16,6 +16,7 @@ struct service_setup {
   char* pinned = nullptr;
   std::optional<u32> parent{};  // the machine above this one, if the object spans machines
   u32 machine = 0;
+  const u64* attached = nullptr;  // a bit for each participant that mail may go to; null for all
 };
 
 std::unique_ptr<service> make_atomic_service(const object_spec& spec);

@@ -30,6 +30,7 @@ inline constexpr u32 most_team_blocks = 8192;
 struct team_gate {
   alignas(128) u32 arrived;
   alignas(128) line outcome;  // the last block: the reduced value, tagged with the phase
+  line word;                  // see tell_team
   alignas(128) u64 partial[most_team_blocks];
 };
 
@@ -81,6 +82,26 @@ USHER_INLINE reply await_team(port to, const team_gate& gate, u32 phase, u32 blo
       }
     }
   }
+}
+
+/// Gives a whole team what its `speaker` thread fetches. A barrier that is used this way is used
+/// so once before each of the team's arrivals.
+template <class Fetch>
+USHER_INLINE u64 tell_team(const binding& at, bool speaker, Fetch fetch) {
+  USHER_BLOCK_SHARED u64 heard;
+  if (block::rank() == 0) {
+    require(at.to, prepare(at));
+    auto& gate = *reinterpret_cast<team_gate*>(at.state);
+    const u32 tag = static_cast<u32>(load(&gate.outcome.first) >> 62) + 1;
+    if (speaker) store(&gate.word, encode(tag, {0, fetch()}));
+    line seen = load(&gate.word);
+    for (waiter wait; !has_tag(seen, tag); seen = load(&gate.word)) {
+      require(at.to, wait.pause(at.to, 100));
+    }
+    heard = decode(seen).value;
+  }
+  require_whole_block(at.to);
+  return heard;
 }
 
 /// Every thread of a launch calls this; together they are one party. `op::load` reduces nothing.

@@ -12,7 +12,9 @@ namespace usher::detail {
 inline constexpr u64 never = ~u64{0};
 
 /// Throws the `usher::error` for a failure. Defined in the library.
+#if !defined(__CUDACC_RTC__)
 [[noreturn]] void raise(const port& to, failure cause);
+#endif
 
 /// Fails the whole participant, unless it already has, and returns its first cause.
 USHER_OUTLINE errc record(port to, failure cause) {

@@ -82,25 +82,31 @@ USHER_INLINE void gather_mail(Lanes group, const queue_port& q, const desk& d, u
   }
 }
 
+/// Folds `value_of(address)` over the tray's outgoing mail. NVRTC would take a generic lambda for
+/// host code.
+template <class Lanes, class ValueOf, class Fold>
+USHER_INLINE u64 fold_tray(Lanes group, const desk& d, ValueOf value_of, Fold fold) {
+  u64 value = 0;
+  for (u32 i = rank_in(group); i < d.outbox; i += size_of(group)) {
+    value = fold(value, value_of(addresses_of(d)[i]));
+  }
+  return from_leader(group, inclusive_scan(group, value, fold));
+}
+
 /// Sends the tray's outgoing mail, one chunk for each destination.
 template <class Lanes>
 USHER_OUTLINE errc send_mail(Lanes group, const queue_port& q, desk d) {
-  const auto over_tray = [&](auto value_of, auto fold) {
-    u64 value = 0;
-    for (u32 i = rank_in(group); i < d.outbox; i += size_of(group)) {
-      value = fold(value, value_of(addresses_of(d)[i]));
-    }
-    return from_leader(group, inclusive_scan(group, value, fold));
-  };
-  const u64 all = over_tray([](u8 to) { return u64{1} << to; }, [](u64 a, u64 b) { return a | b; });
+  const u64 all =
+      fold_tray(group, d, [](u8 to) { return u64{1} << to; }, [](u64 a, u64 b) { return a | b; });
   const bool single = (all & (all - 1)) == 0;
   for (u32 destination = 0; destination < max_participants && all >> destination != 0;
        ++destination) {
     if ((all >> destination & 1) == 0) continue;
     reservation what{d.outbox, destination, sender::worker, false, 0};
     if (single) return send_tasks(group, q, tray_of(d, 0), what);
-    what.count = static_cast<u32>(over_tray([=](u8 to) { return u64{to == destination ? 1U : 0U}; },
-                                            [](u64 a, u64 b) { return a + b; }));
+    what.count = static_cast<u32>(fold_tray(
+        group, d, [=](u8 to) { return u64{to == destination ? 1U : 0U}; },
+        [](u64 a, u64 b) { return a + b; }));
     const errc cause = send_chunk(
         group, q, what, [&](task_ring chunk) { gather_mail(group, q, d, destination, chunk); });
     if (cause != errc::ok) return cause;

@@ -45,7 +45,7 @@ class drain_loop {
     require_whole_warp(group);
     errc cause = open_desk(group, q_, desk_, budget);
     const desk_guard guard{q_, desk_, leads(group)};
-    worker<T> helper{q_, desk_};
+    worker<T> helper{q_, desk_, group.mask};
     while (cause == errc::ok) {
       const turn next = choose(group, width);
       cause = next.cause;
@@ -69,7 +69,7 @@ class drain_loop {
     require_whole_block(q_.at.to);
     errc mine = keeps_desk ? open_desk(group, q_, desk_, budget) : errc::ok;
     const desk_guard guard{q_, desk_, keeps_desk && leads(group)};
-    worker<T> helper{q_, desk_};
+    worker<T> helper{q_, desk_, 0};
     for (;;) {
       if (keeps_desk) {
         const turn next = mine == errc::ok ? choose(group, 1) : turn{mine, 0, nullptr};

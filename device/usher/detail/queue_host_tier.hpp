@@ -100,7 +100,7 @@ USHER_INLINE errc renew_board(const queue_port& q, u64 slack) {
     const u32 me = to.self->channel_index;
     const bool mail = me < max_participants && (board.second >> me & 1) != 0;
     store(&state.offers, news.parcels + (mail ? 24 : 0));
-    store(&state.wanted, news.demand ? 1U : 0U);
+    store(&state.wanted, news.demand ? (on_gpu ? 4U : 1U) : 0U);
     // Only a change needs the release, which pairs with the load_acquire in outlook.
     if (load(&state.board) != board.first) store_release(&state.board, board.first);
   } else if (to.host == 0) {
@@ -130,13 +130,13 @@ USHER_OUTLINE reply outlook(const queue_port& q, u64 slack) {
 
 USHER_INLINE bool goes_on(errc outlook) { return outlook == errc::ok || outlook == errc::empty; }
 
-/// Whether this worker is the one to answer the arbiter's demand for tasks.
+/// Whether this worker is one of the few to answer the arbiter's demand for tasks.
 USHER_INLINE bool claim_demand(const queue_port& q) {
   queue_state& state = q.state();
-  if (load(&state.wanted) == 0) return false;
+  if (static_cast<i32>(load(&state.wanted)) <= 0) return false;
   const u32 activity = static_cast<u32>(load(&state.activity));
   return activity >= smaller(q.saturation, load(&state.workers)) &&
-         exchange(&state.wanted, 0U) != 0;
+         static_cast<i32>(fetch_add(&state.wanted, ~0U)) > 0;
 }
 
 }  // namespace usher::detail

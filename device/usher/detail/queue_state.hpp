@@ -41,7 +41,7 @@ struct alignas(256) queue_state {
   u64 board;
   u64 next_poll;
   u32 offers;  // how many workers may ask for a chunk; signed
-  u32 wanted;  // the worker that clears this gives tasks away
+  u32 wanted;  // how many may give tasks away; signed
 
   alignas(128) u64 activity;  // from bit 32: the credits held
   u64 tasks_run;

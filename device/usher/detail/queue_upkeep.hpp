@@ -104,17 +104,20 @@ USHER_INLINE void share_locally(Lanes group, const queue_port& q, desk& d, u32 w
   }
 }
 
-/// Answers the arbiter's demand, if there is any and this worker is the first to see it.
+/// Answers the arbiter's demand, if there is any and this worker is among the first to see it.
 template <class Lanes>
 USHER_INLINE errc share_with_host(Lanes group, const queue_port& q, desk& d, u32 width) {
   if (by_leader(group, [&] { return claim_demand(q) ? 1U : 0U; }) == 0) return errc::ok;
-  errc cause = share_from_shelves(group, q);
-  if (cause == errc::retry && d.count > width) {
+  // The larger hoard gives. What is left on a busy shelf tends to be small change.
+  const bool has_surplus = d.count > width;
+  const bool from_stack = has_surplus && d.count > look_at(group, q, q.home_shelf()).seen.count();
+  errc cause = from_stack ? errc::retry : share_from_shelves(group, q);
+  if (cause == errc::retry && has_surplus) {
     const u32 half = smaller(d.count / 2, chunk_bytes / q.stride);
     cause = send_tasks(group, q, stack_of(d, q.stride), {half, anywhere, sender::worker, false, 0});
     if (cause == errc::ok) drop_oldest(d, half, q.stride);
   }
-  if (cause == errc::retry && leads(group)) store(&q.state().wanted, 1U);  // for a richer worker
+  if (cause == errc::retry && leads(group)) add(&q.state().wanted, 1U);  // for a richer worker
   return cause == errc::retry || cause == errc::full ? errc::ok : cause;
 }
 

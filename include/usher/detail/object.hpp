@@ -99,6 +99,20 @@ class object {
   std::shared_ptr<state> state_;
 };
 
+/// Passes a host thread's function to code that is compiled for the device too, without nvcc
+/// asking for a device form of it.
+template <class Function>
+struct on_host {
+  Function& function;
+
+  template <class... Arguments>
+  USHER_HOST_DEVICE void operator()([[maybe_unused]] Arguments&&... arguments) const {
+#if !defined(__CUDA_ARCH__)
+    function(std::forward<Arguments>(arguments)...);
+#endif
+  }
+};
+
 /// A base that holds the object, for owners whose other base is built from it.
 class object_holder {
  protected:
