@@ -1,0 +1,37 @@
+# Assertions are costly to optimize, and the kernels are in other files.
+function(usher_optimize_lightly target)
+  target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
+endfunction()
+
+usher_add_library(usher_test_rig
+  SOURCES ../support/acts.cu ../support/rig.cpp ../support/stage.cpp)
+target_include_directories(usher_test_rig PUBLIC "${PROJECT_SOURCE_DIR}/tests")
+usher_optimize_lightly(usher_test_rig)
+if(USHER_SANITIZE)
+  target_compile_definitions(usher_test_rig PUBLIC USHER_TEST_SANITIZED)
+endif()
+
+# usher_add_portable_test(NAME SOURCES ...): runs on CPU participants, and again with a GPU.
+function(usher_add_portable_test target)
+  usher_add_test(${target} ${ARGN} LIBRARIES usher_test_rig)
+  usher_optimize_lightly(${target})
+  add_test(NAME ${target}_on_gpu COMMAND ${target})
+  set_tests_properties(${target}_on_gpu PROPERTIES
+    ENVIRONMENT USHER_TEST_ON=gpu LABELS gpu SKIP_RETURN_CODE 77 RESOURCE_LOCK gpu TIMEOUT 600)
+endfunction()
+
+usher_add_portable_test(atomic_test
+  SOURCES atomic_kernels.cu atomic_test.cpp history_test.cpp linearizability.cpp)
+usher_add_portable_test(sync_test
+  SOURCES barrier_test.cpp litmus_test.cpp mutex_test.cpp range_test.cpp semaphore_test.cpp
+          sync_kernels.cu wrap_test.cpp)
+usher_add_portable_test(queue_test
+  SOURCES balance_test.cpp consumer_test.cpp queue_kernels.cu queue_test.cpp)
+
+usher_add_program(usher-soak SOURCES soak.cpp soak_kernel.cu LIBRARIES usher_sample_common)
+target_include_directories(usher-soak PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+if(USHER_SANITIZE)
+  target_compile_definitions(usher-soak PRIVATE USHER_TEST_SANITIZED)
+endif()
+add_test(NAME soak COMMAND usher-soak --seconds 3 --gpus none --cpus 3 --threads 2)
+set_tests_properties(soak PROPERTIES TIMEOUT 300)

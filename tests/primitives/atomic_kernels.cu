@@ -1,0 +1,20 @@
+#include "primitives/atomic_kernels.hpp"
+#include "support/instantiate.cuh"
+
+namespace test {
+
+USHER_TEST_KERNEL(caller<std::int32_t>);
+USHER_TEST_KERNEL(caller<std::uint32_t>);
+USHER_TEST_KERNEL(caller<std::int64_t>);
+USHER_TEST_KERNEL(caller<std::uint64_t>);
+USHER_TEST_KERNEL(caller<float>);
+USHER_TEST_KERNEL(caller<double>);
+USHER_TEST_KERNEL(take_ticket);
+USHER_TEST_KERNEL(add_spread<std::int32_t>);
+USHER_TEST_KERNEL(add_spread<double>);
+USHER_TEST_TEAM_KERNEL(wait_for_value);
+USHER_TEST_TEAM_KERNEL(follow_cached);
+USHER_TEST_TEAM_KERNEL(add_then_look);
+USHER_TEST_TEAM_KERNEL(send_checksummed);
+
+}  // namespace test

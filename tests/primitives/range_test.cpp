@@ -1,0 +1,46 @@
+#include "primitives/sync_kernels.hpp"
+#include "support/checks.hpp"
+
+namespace test {
+namespace {
+
+TEST_CASE("a range has each index visited once, and again after a reset") {
+  rig rig;
+  for (const u64 size : {u64{1}, u64{31}, u64{1000}, rig.sized(100'003, 1'000'003)}) {
+    const usher::work_range range{rig.arbiter, size};
+    const usher::atomic_array<u32> visits{rig.arbiter, size};
+    for (u64 round = 1; round <= 2; ++round) {
+      for (const usher::participant& p : rig.participants) {
+        launch(p, sized(p, p.multiprocessors(), 10'001),
+               visit_indices{range.ref(p), visits.ref(p)});
+      }
+      if (round == 2) range.for_each([&](u64 index) { visits[index].add(1); });
+      rig.arbiter.wait();
+      // A late caller finds nothing left.
+      range.for_each([&](u64 index) { visits[index].add(1); });
+      visits.flush();
+      CAPTURE(size);
+      CHECK(count_other_than(visits.to_vector(), round) == 0);
+      range.reset();
+    }
+  }
+}
+
+TEST_CASE("chunks tile a range of up to 2^63 indices, and shrink toward its end") {
+  rig rig;
+  for (const u64 size : {u64{5}, (u64{1} << 32) + 1, (u64{1} << 63) - 1, u64{1} << 63}) {
+    const usher::work_range range{rig.arbiter, size};
+    const usher::atomic_array<u64> totals{rig.arbiter, 3};
+    for (const usher::participant& p : rig.participants) {
+      launch_team(p, visit_chunks{range.ref(p), totals.ref(p)});
+    }
+    const chunk_totals on_host = chunk_totals::from(range);
+    rig.arbiter.wait();
+    CHECK(totals[0].load() + on_host.length == size);
+    CHECK(totals[1].load() + on_host.signature == mix(size) - mix(0));
+    CHECK(totals[2].load() + on_host.oversized == 0);
+  }
+}
+
+}  // namespace
+}  // namespace test
