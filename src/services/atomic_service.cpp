@@ -1,11 +1,11 @@
 // An atomic, or an array of them.
-#include <cstdlib>
 #include <cstring>
-#include <new>
+#include <vector>
 
 #include "services/scalar.hpp"
 #include "services/services.hpp"
 #include "services/wait_line.hpp"
+#include "support/os.hpp"
 
 namespace usher::detail {
 namespace {
@@ -14,10 +14,14 @@ template <class T>
 class atomic_service final : public service {
  public:
   explicit atomic_service(const object_spec& spec)
-      : size_{spec.size},
-        initial_{static_cast<word>(spec.initial)},
-        words_{static_cast<word*>(std::calloc(size_, sizeof(word)))} {
-    if (!words_) throw std::bad_alloc{};
+      : size_{spec.size}, initial_{static_cast<word>(spec.initial)} {
+    if (size_ * sizeof(word) < least_mapped_bytes) {
+      small_.resize(size_);
+      words_ = small_.data();
+    } else {
+      large_ = os::mapping{size_ * sizeof(word)};
+      words_ = reinterpret_cast<word*>(large_.data());
+    }
   }
 
   std::optional<reply> handle(const request& asked, ticket from, outbox& out) override {
@@ -85,9 +89,8 @@ class atomic_service final : public service {
  private:
   using word = bits_type<T>;
 
-  struct free_memory {
-    void operator()(word* memory) const { std::free(memory); }
-  };
+  // The heap would commit a huge array in full, or refuse one larger than the machine's memory.
+  static constexpr u64 least_mapped_bytes = u64{1} << 20;
 
   static bool is_update(op code) {
     const op last = std::is_integral_v<T> ? op::bit_xor : op::max;
@@ -109,7 +112,9 @@ class atomic_service final : public service {
   word initial_;
   // Each value is stored xor the initial one, so a huge array needs no filling and its untouched
   // pages stay unmapped.
-  std::unique_ptr<word[], free_memory> words_;
+  word* words_ = nullptr;
+  std::vector<word> small_;
+  os::mapping large_;
   wait_line waiting_;
 };
 
