@@ -1,0 +1,36 @@
+# Spin models of the protocols. Each must hold, and each fault planted in it must be caught.
+
+find_program(USHER_SPIN spin)
+find_program(USHER_SPIN_CC NAMES gcc clang cc)
+
+# usher_check_model(NAME MODEL EXPECTED MACRO ...): see check_model.sh.
+function(usher_check_model name model expected)
+  if(NOT USHER_SPIN OR NOT USHER_SPIN_CC)
+    usher_add_skipped_test(model_${name} "it needs Spin and a C compiler" LABELS no_sanitizer)
+    return()
+  endif()
+  list(TRANSFORM ARGN PREPEND -D)
+  add_test(NAME model_${name}
+    COMMAND sh "${CMAKE_CURRENT_SOURCE_DIR}/check_model.sh" "${USHER_SPIN}" "${USHER_SPIN_CC}"
+            "${CMAKE_CURRENT_SOURCE_DIR}/${model}.pml" "${expected}" ${ARGN})
+  set_tests_properties(model_${name} PROPERTIES LABELS no_sanitizer TIMEOUT 300)
+endfunction()
+
+set(violation "assertion violated")
+set(hang "invalid end state")
+
+usher_check_model(call_slot call_slot holds)
+usher_check_model(call_slot_fault_shared_tag call_slot "${violation}" CELLS_SHARE_HEAD_TAG)
+
+usher_check_model(park_slot park_slot holds)
+usher_check_model(park_slot_fault_skip park_slot "${violation}" SKIP_IS_IGNORED)
+usher_check_model(park_slot_fault_reuse park_slot "${hang}" REUSE_TOO_EARLY)
+
+usher_check_model(funnel funnel holds)
+usher_check_model(funnel_folded funnel holds FOLDED)
+usher_check_model(funnel_fault_close funnel "${violation}" CLOSE_IS_NOT_ATOMIC)
+usher_check_model(funnel_fault_readers funnel "${hang}" READERS_ARE_IGNORED)
+
+usher_check_model(termination termination holds)
+usher_check_model(termination_fault_reserved termination "${violation}" RESERVED_IS_IGNORED)
+usher_check_model(termination_fault_retire termination "${violation}" RETIRE_STORES)
