@@ -32,7 +32,9 @@ TEST_CASE("a lock whose holder died tells every taker, until it is recovered") {
 
   stage.lock.recover();
   stage.play(rig[2], {act::lock, act::unlock}, cast::whole_team);
-  const usher::lock_guard usable{stage.lock};
+  CHECK(stage.on_host(act::lock_patiently) == errc::ok);
+  stage.lock.unlock();
+  rig.arbiter.wait();
 }
 
 TEST_CASE("a guard that is cut short marks its lock, in a kernel and on a host thread") {

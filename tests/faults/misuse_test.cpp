@@ -109,14 +109,14 @@ TEST_CASE("a ref that outlived its object fails, whether or not it had been used
       gone.queue.close();
       for (std::size_t i = 0; i < uses.size(); ++i) {
         old.push_back(gone.actor_for(rig[i]));
-        if (used && uses[i].object != "meeting") gone.play(rig[i], uses[i].acts);
+        if (used && uses[i].object != "meeting") gone.play(rig[i], uses[i].acts, cast::whole_team);
       }
       rig.arbiter.wait();
     }
     stage stage{rig.arbiter};
     for (std::size_t i = 0; i < uses.size(); ++i) {
       old[i].words = stage.words.ref(rig[i]);
-      stage.play(rig[i], old[i], uses[i].acts);
+      stage.play(rig[i], old[i], uses[i].acts, cast::whole_team);
       CAPTURE(used);
       CHECK(summary(error_of_wait(rig)) == summary(errc::stale_ref, uses[i].object, rig[i].name()));
     }
@@ -144,7 +144,7 @@ TEST_CASE("a host thread's stale ref does not harm its other calls") {
   const auto element = usher::atomic_array<u64>{rig.arbiter, 1, 0, "passing"}[0];
   host_threads caller{1, [&](unsigned /*thread*/) {
                         sleep_for(5ms);
-                        element.load();
+                        element.store(1);
                       }};
   {
     // The caller waits long enough to look at the directory for itself.
@@ -170,7 +170,7 @@ TEST_CASE("a ref for another participant, or from another arbiter, is refused") 
         summary(errc::wrong_participant, "value", stranger.name()));
   CHECK(error_from([] { usher::mutex_ref{}.lock(); }).code() == errc::invalid_argument);
   if (rig[0].is_gpu()) {
-    CHECK(error_from([&] { stage.value.ref(rig[0]).load(); }).code() == errc::wrong_participant);
+    CHECK(error_from([&] { stage.value.ref(rig[0]).store(1); }).code() == errc::wrong_participant);
   }
   rig.arbiter.wait();
 }

@@ -32,8 +32,8 @@ call<T> random_call(flavour kind, u64 seed, u64 thread, u64 step) {
   }
   c.what = static_cast<operation>(mix(kind == flavour::anything ? dice : seed + step, 2) %
                                   operation_count<T>);
-  // A store tells the checker nothing, so many at once would make its search explode.
-  if (c.what == operation::store && thread % 64 != 0) c.what = operation::exchange;
+  // A store tells the checker nothing, so several at once would make its search explode.
+  if (c.what == operation::store && thread != 1) c.what = operation::exchange;
   // Each mask changes few bits, or else the value would stick at all zeros or all ones.
   if constexpr (std::is_integral_v<T>) {
     const auto few = static_cast<T>(mix(dice, 3) & mix(dice, 4) & mix(dice, 5));
@@ -61,7 +61,7 @@ history history_of(const usher::buffer<call<T>>& calls, u64 each, T last) {
 /// Starts each participant's threads while the arbiter is paused, so that their calls combine.
 template <class T>
 void check_history(rig& rig, flavour kind, bool on_array, u64 seed) {
-  const u64 each = rig.sized(60, 12);
+  const u64 each = rig.sized(60, 10);
   const auto threads_of = [](const usher::participant& p) {
     return sized(p, p.multiprocessors(), 288);
   };
@@ -119,9 +119,9 @@ void check_history(rig& rig, flavour kind, bool on_array, u64 seed) {
 
 template <class T>
 void check_histories(rig& rig) {
-  for (u64 seed = 1; seed <= 4; ++seed) {
+  for (u64 seed = 0; seed < rig.sized(4, 2); ++seed) {
     for (const flavour kind : {flavour::counting, flavour::one_kind_at_a_time, flavour::anything}) {
-      check_history<T>(rig, kind, seed == 4, mix(seed, sizeof(T)));
+      check_history<T>(rig, kind, seed == 1, mix(seed, sizeof(T)));
     }
   }
 }

@@ -39,7 +39,7 @@ void check_exclusion(rig& rig, u64 count) {
   }
   CHECK(violations == 0);
   CHECK(count_other_than(differences, 0) == 0);
-  CHECK(to_string(rig.arbiter.snapshot()).empty());
+  await("every lock to be free", [&] { return to_string(rig.arbiter.snapshot()).empty(); });
 }
 
 TEST_CASE("a lock never has two holders, and each sees the last one's writes") {

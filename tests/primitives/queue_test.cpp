@@ -80,7 +80,7 @@ TEST_CASE("tasks spill through every tier when the pools are tiny") {
 TEST_CASE("work that starts on one participant is stolen by every other, and by host threads") {
   rig rig;
   const tree_run run{rig,
-                     {.size = static_cast<u32>(rig.sized(100'000, 1'000'000)), .pause = 500'000}};
+                     {.size = static_cast<u32>(rig.sized(100'000, 1'000'000)), .pause = 2'000'000}};
   run.plant();
   run.launch_everywhere<drain_by_thread>();
   CHECK(run.drain_on_host() == errc::finished);

@@ -18,7 +18,8 @@ constexpr bool judges_memory = false;
 constexpr bool judges_memory = true;
 #endif
 
-constexpr u64 allowed_growth = u64{8} << 20;
+constexpr u64 pool_bytes = u64{8} << 20;
+constexpr u64 allowed_growth = u64{4} << 20;
 
 u64 resident_bytes() {
   u64 mapped = 0;
@@ -146,11 +147,24 @@ u64 run_round(sample::run& run, u64 seed, u64 number) {
   return round.threads * round.steps + 2 * round.tasks;
 }
 
-bool run_rounds(sample::run& run, u64 seconds, u64 seed) {
-  // A process remembers a name for each place in the directory, so all get one first.
-  for (u32 place = 0; place < usher::detail::max_objects; ++place) {
-    const usher::atomic<u64> passing{run.arbiter};
+/// Objects go round the reserved pools and the directory before anything is used twice, so memory
+/// rises until each has been touched once. This gets that over with.
+void touch_reserves(sample::run& run) {
+  constexpr u64 margin = 128U << 10;
+  const usher::buffer<test::u8> pinned{run.arbiter, pool_bytes - margin};
+  const usher::mutex_array local{run.arbiter, (pool_bytes - margin) / 16};
+  const usher::lock_guard on_host{local[0]};
+  for (const usher::participant& p : run.participants) {
+    if (p.is_gpu()) continue;
+    const usher::lock_guard held{local.ref(p)[1]};
   }
+  for (u32 place = 0; place < usher::detail::max_objects; ++place) {
+    const usher::buffer<u64> passing{run.arbiter, 1};
+  }
+}
+
+bool run_rounds(sample::run& run, u64 seconds, u64 seed) {
+  touch_reserves(run);
   const sample::stopwatch clock;
   u64 rounds = 0;
   u64 operations = 0;
@@ -187,6 +201,7 @@ int main(int argc, char** argv) {
                   "that memory stays flat."};
   app.count("--seconds", seconds, 1, 1'000'000, "How long to run");
   app.count("--seed", seed, 0, ~std::uint64_t{0}, "The seed of every random choice");
+  app.options().pinned_bytes = app.options().local_bytes = soak::pool_bytes;
   app.options().stall_limit = std::chrono::seconds{20};
   return app.main(argc, argv,
                   [&](sample::run& run) { return soak::run_rounds(run, seconds, seed); });
