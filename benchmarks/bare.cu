@@ -22,7 +22,7 @@ struct alignas(128) slot {
 
 constexpr std::uint64_t patience = 5'000'000'000;
 
-__global__ void echo_client(slot* slots, word trips, word* elapsed) {
+__global__ void echo_client(slot* slots, word trips, unsigned delay, word* elapsed) {
   slot& mine = slots[blockIdx.x];
   const unsigned lanes = __activemask();
   const std::uint64_t start = nanoseconds();
@@ -31,6 +31,8 @@ __global__ void echo_client(slot* slots, word trips, word* elapsed) {
     asm volatile("st.relaxed.sys.global.v2.b64 [%0], {%1, %1};" ::"l"(&mine.requests[threadIdx.x]),
                  "l"(sent)
                  : "memory");
+    for (const clock_t sent_at = clock(); static_cast<unsigned>(clock() - sent_at) < delay;) {
+    }
     cell got{};
     for (unsigned spins = 1; !__all_sync(lanes, got.low == sent + 1 && got.high == sent + 1);
          ++spins) {
@@ -67,11 +69,12 @@ bool serve(slot& at, unsigned lanes, word trip) {
 }
 
 /// Seconds that the slowest of `depth` warps takes for its trips.
-double echo(const usher::participant& gpu, unsigned depth, unsigned lanes, word trips) {
+double echo(const usher::participant& gpu, unsigned depth, unsigned lanes, word trips,
+            unsigned delay) {
   const auto slots = zeroed_and_pinned<slot>(depth);
   const auto elapsed = zeroed_and_pinned<word>(depth);
   std::vector<word> next(depth, 1);
-  echo_client<<<depth, lanes, 0, gpu.stream()>>>(slots.get(), trips, elapsed.get());
+  echo_client<<<depth, lanes, 0, gpu.stream()>>>(slots.get(), trips, delay, elapsed.get());
   check(cudaGetLastError());
   const std::uint64_t start = nanoseconds();
   for (word left = trips * depth, sweeps = 1; left != 0; ++sweeps) {
@@ -100,14 +103,14 @@ __global__ void fill(uint4* memory, unsigned count, unsigned passes) {
 
 }  // namespace
 
-double bare_round_trip(const usher::participant& gpu) {
+double bare_round_trip(const usher::participant& gpu, unsigned delay) {
   constexpr word trips = 10'000;
-  return echo(gpu, 1, 1, trips) * 1e6 / trips;
+  return echo(gpu, 1, 1, trips, delay) * 1e6 / trips;
 }
 
 double bare_echo_rate(const usher::participant& gpu, unsigned depth) {
   const word trips = 100'000 / depth;
-  return static_cast<double>(trips * depth * 32) / echo(gpu, depth, 32, trips);
+  return static_cast<double>(trips * depth * 32) / echo(gpu, depth, 32, trips, 1000);
 }
 
 double bare_write_bandwidth(const usher::participant& gpu) {

@@ -5,8 +5,9 @@
 
 namespace bench {
 
-/// Microseconds for 16 bytes from one GPU thread to a spinning host thread, and 16 bytes back.
-double bare_round_trip(const usher::participant& gpu);
+/// Microseconds for 16 bytes from one GPU thread to a spinning host thread, and 16 bytes back. The
+/// thread starts to poll `delay` cycles after it has sent.
+double bare_round_trip(const usher::participant& gpu, unsigned delay);
 
 /// Requests a second that one host thread echoes, with `depth` warp-wide slots in flight.
 double bare_echo_rate(const usher::participant& gpu, unsigned depth);

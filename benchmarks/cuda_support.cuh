@@ -53,15 +53,14 @@ __device__ inline void add_to_total(unsigned long long* total, unsigned long lon
 /// done.
 template <class Launch>
 double time_kernels(const std::vector<usher::participant>& parts, Launch launch) {
-  const double seconds = seconds_for([&] {
+  return seconds_for([&] {
     for (const usher::participant& p : parts) {
       launch(p);
       check(cudaGetLastError());
+      p.watch(p.stream());
     }
-    for (const usher::participant& p : parts) check(cudaStreamSynchronize(p.stream()));
+    for (const usher::participant& p : parts) p.wait();
   });
-  for (const usher::participant& p : parts) p.wait();  // throws if a kernel stopped early
-  return seconds;
 }
 
 }  // namespace bench

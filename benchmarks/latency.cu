@@ -100,9 +100,10 @@ double round_trip_between_threads(std::uint64_t trips) {
   return seconds * 1e6 / static_cast<double>(trips);
 }
 
-double bare_latency(const suite& run, [[maybe_unused]] const usher::participant& who) {
+double bare_latency(const suite& run, [[maybe_unused]] const usher::participant& who,
+                    [[maybe_unused]] unsigned delay) {
 #if defined(__CUDACC__)
-  if (run.gpu) return bare_round_trip(who);
+  if (run.gpu) return bare_round_trip(who, delay);
 #endif
   return round_trip_between_threads(run.brief ? 200 : 10'000);
 }
@@ -111,14 +112,21 @@ double bare_latency(const suite& run, [[maybe_unused]] const usher::participant&
 
 void fetch_add_latency(suite& run) {
   probe one{run};
-  const std::vector<summary> times =
-      suite::interleave({[&] { return bare_latency(run, one.who); }, [&] { return one.mean(); },
-                         [&] { return one.mean<usher::memory_order::seq_cst>(); },
-                         [&] { return one.percentile_99(); }});
-  run.add({"fetch_add_latency", "us", times[1], times[0],
+  std::vector<trial> trials{[&] { return one.mean(); },
+                            [&] { return one.mean<usher::memory_order::seq_cst>(); },
+                            [&] { return one.percentile_99(); }};
+  for (unsigned delay = 0; delay <= (run.gpu ? 1000 : 0); delay += 250) {
+    trials.emplace_back([&, delay] { return bare_latency(run, one.who, delay); });
+  }
+  const std::vector<summary> times = suite::interleave(trials);
+  // A bare kernel can time its first poll too, so the baseline is the best of several delays.
+  const summary best =
+      *std::ranges::min_element(times.begin() + 3, times.end(), {}, &summary::median);
+  run.add({"fetch_add_latency", "us", times[0], best,
            run.gpu ? std::optional{at_most(1.4)} : std::nullopt});
-  run.add({"seq_cst_latency", "us", times[2], times[0]});
-  run.add({"p99_latency", "us", times[3], times[0]});
+  if (run.gpu) run.add({"latency_beside_plain_polling", "us", times[0], times[3]});
+  run.add({"seq_cst_latency", "us", times[1], best});
+  run.add({"p99_latency", "us", times[2], best});
 }
 
 void latency_after_idling(suite& run) {

@@ -56,9 +56,9 @@ class worker {
     detail::require_index(queue_->at.to, participant, detail::max_participants);
     if (warp_ != 0) make_room_in_tray();
     const detail::u32 position = detail::block::fetch_add(&desk_->outbox, 1);
-    if (position < detail::tray_capacity(stride) - desk_->inbox) {
+    if (position < detail::tray_capacity(stride)) {
       auto* tray = reinterpret_cast<detail::padded<T>*>(
-          detail::in_global_memory(detail::tray_of(*desk_, 0).base));
+          detail::in_global_memory(detail::out_tray(*desk_).base));
       new (tray + position) detail::padded<T>{task};
       detail::addresses_of(*desk_)[position] = static_cast<detail::u8>(participant);
     } else {
@@ -87,11 +87,10 @@ class worker {
     group.sync();
     detail::desk d = *desk_;
     group.sync();
-    const detail::u32 room = detail::tray_capacity(stride) - d.inbox;
-    if (d.outbox == 0 || d.outbox + detail::size_of(group) <= room) return;
+    constexpr detail::u32 room = detail::tray_capacity(stride);
+    if (d.outbox + detail::size_of(group) <= room) return;
     d.outbox = detail::smaller(d.outbox, room);
-    const errc cause = d.outbox == 0 ? errc::ok : detail::send_mail(group, *queue_, d);
-    detail::require(queue_->at.to, cause);
+    detail::require(queue_->at.to, detail::send_mail(group, *queue_, d));
     if (detail::leads(group)) desk_->outbox = 0;
     group.sync();
   }

@@ -14,7 +14,7 @@ struct arbiter_options {
   std::size_t pinned_bytes = std::size_t{40} << 20;
 
   /// Memory that each participant reserves for its objects' state, on its own device.
-  std::size_t local_bytes = std::size_t{72} << 20;
+  std::size_t local_bytes = std::size_t{56} << 20;
 
   /// How long an idle arbiter spins before it starts to yield its core.
   std::chrono::microseconds spin_time{30};

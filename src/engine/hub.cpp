@@ -93,7 +93,8 @@ void hub::part(caller_id who, bool failed) {
 void hub::dismiss(u32 channel_index, failure cause, bool failed) {
   if (!slots_.refuse(channel_index, cause)) return;
   failed_[channel_index] = failed;
-  part(slots_.caller(channel_index), failed);
+  // After an abort, a waiter should hear of that, and not of a holder that noticed it first.
+  if (region_.abort_code() == errc::ok) part(slots_.caller(channel_index), failed);
 }
 
 void hub::fail(u32 channel_index, failure cause) {

@@ -3,6 +3,8 @@
 #include <bit>
 #include <cstring>
 
+#include "engine/cells.hpp"
+
 namespace usher::detail {
 namespace {
 
@@ -143,15 +145,9 @@ bool switchboard::serve_call(station& at, u32 slot) {
   }
 
   const slot_tags tags = at.tags[slot].after(head.cells);
+  for (u32 cell = 0; cell < head.cells; cell += 4) prefetch_to_write(&wire.answers[cell]);
   std::array<line, slot_cells> cells;
-  u64 wrong_tags = 0;  // in the top two bits
-  for (u64 cell = 0, phases = tags.cells; cell < head.cells; ++cell, phases >>= 1) {
-    const line seen = wire_load(&wire.cells[cell]);
-    const u64 tag = (phases & 1) << 62;
-    wrong_tags |= (seen.first ^ tag) | (seen.second ^ tag);
-    cells[cell] = seen;
-  }
-  if (wrong_tags >> 62 != 0) return false;
+  if (!read_cells(wire.cells, tags.cells, std::span{cells}.first(head.cells))) return false;
   at.tags[slot] = tags;
 
   // A host thread that has seen a kernel end must also see that kernel's adds.
@@ -172,10 +168,8 @@ bool switchboard::serve_call(station& at, u32 slot) {
 void switchboard::serve_cells(station& at, u32 slot, heading head, std::span<const line> cells) {
   std::array<u64, slot_cells> results;
   if (refusal(at) == 0 && handler_.serve_all(head.handle, head.code, cells, results)) {
-    line* const answers = at.wire->calls[slot].answers;
-    for (u32 cell = 0, phases = at.tags[slot].cells; cell < head.cells; ++cell, phases >>= 1) {
-      wire_store(&answers[cell], encode(phases & 1, pack(reply{errc::ok, 0, results[cell]})));
-    }
+    write_results(at.wire->calls[slot].answers, at.tags[slot].cells,
+                  std::span{results}.first(head.cells));
     return;
   }
   const u32 width = head.code == op::compare_exchange ? 2 : 1;

@@ -30,14 +30,14 @@ std::size_t utf8_length(std::string_view text) {
   return point >= least && point <= 0x10'ffff && point >> 11 != 0x1b ? length : 0;
 }
 
-struct event {
+}  // namespace
+
+struct trace_event {
   trace_mark mark;
   u64 time;
   name_text object;
   name_text participant;
 };
-
-}  // namespace
 
 std::string json_string(std::string_view text) {
   constexpr std::string_view digits = "0123456789abcdef";
@@ -81,11 +81,11 @@ class trace_writer::file {
   file(const file&) = delete;
   file& operator=(const file&) = delete;
 
-  void add(const event& next) { dropped_ += ring_.push(next) ? 0U : 1U; }
+  void add(const trace_event& next) { dropped_ += ring_.push(next) ? 0U : 1U; }
 
  private:
   void write_pending() {
-    ring_.consume_all([this](const event& next) { write(next); });
+    ring_.consume_all([this](const trace_event& next) { write(next); });
   }
 
   [[nodiscard]] double microseconds(u64 time) const {
@@ -111,7 +111,7 @@ class trace_writer::file {
                 << R"(,"tid":0,"ts":)" << microseconds(time);
   }
 
-  void write(const event& next) {
+  void write(const trace_event& next) {
     constexpr std::array<const char*, 5> words{"hold", "wait", "idle", "steal", "depth"};
     const trace_mark& mark = next.mark;
     const char* word = words.at(static_cast<std::size_t>(mark.what));
@@ -137,7 +137,7 @@ class trace_writer::file {
 
   std::string path_;
   std::ofstream out_;
-  boost::lockfree::spsc_queue<event> ring_;
+  boost::lockfree::spsc_queue<trace_event> ring_;
   u64 start_ = now();
   u64 dropped_ = 0;
   u64 spans_ = 0;
@@ -153,7 +153,7 @@ trace_writer::~trace_writer() = default;
 
 void trace_writer::add(const trace_mark& mark, u64 time, std::string_view object,
                        std::string_view participant) {
-  event next{mark, time, {}, {}};
+  trace_event next{mark, time, {}, {}};
   next.object.assign(object);
   next.participant.assign(participant);
   file_->add(next);

@@ -94,7 +94,7 @@ class atomic_service final : public service {
 
   template <class Code>
   bool apply_all(Code code, std::span<const line> cells, std::span<u64> results) {
-    word* const words = words_.get();
+    word* const words = words_;
     const word initial = initial_;
     u64 changed = 0;
     for (std::size_t i = 0; i < cells.size(); ++i) {

@@ -111,7 +111,8 @@ reply queue_service::settle(caller_id who, u32 credits, u64 tasks_run, outbox& o
   const u32 channel = channel_of(who);
   account& settler = accounts_.at(channel);
   if (credits > settler.credits) return {errc::protocol_error};
-  settler.credits -= credits;
+  // The participant counts modulo 2^32, and only takes that are in flight can remain.
+  settler.credits = static_cast<u32>(settler.credits - credits);
   report_.rows.at(channel).tasks += tasks_run;
   if (settler.credits == 0) {
     busy_.reset(channel);

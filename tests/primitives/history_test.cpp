@@ -62,8 +62,9 @@ history history_of(const usher::buffer<call<T>>& calls, u64 each, T last) {
 template <class T>
 void check_history(rig& rig, flavour kind, bool on_array, u64 seed) {
   const u64 each = rig.sized(60, 10);
-  const auto threads_of = [](const usher::participant& p) {
-    return sized(p, p.multiprocessors(), 288);
+  // Where values can repeat, the search for an order grows steeply with the calls in flight.
+  const auto threads_of = [kind](const usher::participant& p) {
+    return sized(p, p.multiprocessors(), kind == flavour::counting ? 288 : 40);
   };
   u64 threads = 1;
   for (const usher::participant& p : rig.participants) threads += threads_of(p);

@@ -1,6 +1,7 @@
 #include "primitives/linearizability.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <stdexcept>
 #include <unordered_set>
 
@@ -73,8 +74,10 @@ class search {
     }
     if (!visited_.insert(mix(position_, value)).second) return;
     if (visited_.size() > 2'000'000) throw std::runtime_error{"the history is too ambiguous"};
-    // A store fits anywhere, so it is the last thing to try.
-    std::ranges::stable_partition(choices, [this](std::size_t t) { return !next_of(t)->found; });
+    // The event that ended first is the first to try. A store fits anywhere, so it is the last.
+    std::ranges::sort(choices, std::greater{}, [this](std::size_t t) {
+      return std::pair{!next_of(t)->found, next_of(t)->ended};
+    });
     forks_.push_back({order_.size(), std::move(choices)});
   }
 

@@ -66,11 +66,7 @@ USHER_INLINE reply call_together(Lanes group, port to, op code, operands mine, m
   const line* answer = write_request(group, to.wire->calls[which], tags, head, mine, cell);
   const u32 tag = bare ? tags.answer : tags.cell(cell);
   line seen{};
-#ifdef USHER_X_DELAY
-  if (on_gpu)
-    for (const u32 start = cycles(); cycles() - start < USHER_X_DELAY;) {
-    }
-#endif
+  let_answer_arrive();
   for (waiter wait;;) {
     // The acquire pairs with the arbiter's store of the answer.
     seen = acquires(order) ? wire_load_acquire(answer) : wire_load(answer);

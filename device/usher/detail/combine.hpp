@@ -23,16 +23,22 @@ USHER_INLINE funnel& funnel_at(const binding& at, u32 index) {
 
 /// One call on behalf of a group of lanes.
 template <class T>
-USHER_INLINE reply update_once(const binding& at, op code, u64 operand, memory_order order) {
+USHER_INLINE reply update_once(const binding& at, op code, u64 operand, memory_order order,
+                               bool alone) {
   // Host threads share no batch, since a batch can only fail with its whole participant.
   if (at.to.host != 0 || code == op::exchange) return call(at.to, code, {0, operand}, order);
   const bool ordered = order != memory_order::relaxed;
+  const u32 nearest = (processor_identity() / 2 & (at.to.funnels - 1U)) * 2 + (ordered ? 1 : 0);
+  funnel& for_adds = funnel_at(at, first_add_funnel + nearest);
+  if (alone) {
+    const reply answer = try_express(at.to, for_adds, code, operand, order);
+    if (answer.code != errc::busy) return answer;
+  }
   const u64 amount = (operand ^ sign_bit<T>)-sign_bit<T>;  // sign-extended
   const bool small = stl::is_integral_v<T> && amount + amount_bias < 2 * amount_bias;
   if (code == op::load || (code == op::add && small)) {
-    const u32 which = (processor_identity() / 2 & (at.to.funnels - 1U)) * 2 + (ordered ? 1 : 0);
-    reply answer = funnel_add(at.to, funnel_at(at, first_add_funnel + which),
-                              stl::is_integral_v<T> ? op::add : op::load, amount, ordered);
+    reply answer =
+        funnel_add(at.to, for_adds, stl::is_integral_v<T> ? op::add : op::load, amount, ordered);
     answer.value &= all_bits<T>;
     return answer;
   }
@@ -51,7 +57,7 @@ USHER_INLINE reply update_by_leader(Lanes group, const binding& at, op code, u64
   if (orders_lanes) group.sync();  // the leader's fences then cover the lanes' earlier writes
   if (leads(group)) {
     answer.code = prepare(at);
-    if (answer.code == errc::ok) answer = update_once<T>(at, code, operand, order);
+    if (answer.code == errc::ok) answer = update_once<T>(at, code, operand, order, !shared);
   }
   if (orders_lanes) group.sync();  // and their later reads
   return shared ? from_leader(group, answer) : answer;

@@ -24,6 +24,7 @@ struct alignas(32) batch_cell {
 struct alignas(128) funnel {
   u64 join;        // epoch (3 bits) | members (19) | sum of biased amounts (42), from the top down
   u32 ordered[2];  // by cell: a member that added to `total` needs the fences
+  u32 express;     // held by a lone caller that goes straight to the arbiter
   batch_cell cells[2];
 };
 
@@ -97,6 +98,15 @@ USHER_OUTLINE reply carry_sum(port to, funnel& f, batch mine, op code, bool orde
   const reply closed = close_batch(to, f, mine);
   if (closed.code != errc::ok) return closed;
   return send_batch(to, f, mine, closed, code, batch{closed.value}.sum(), ordered);
+}
+
+/// Lets one caller at a time skip the batch, which is most of what a call costs beyond its trip.
+/// Returns `busy` if another is doing so.
+USHER_OUTLINE reply try_express(port to, funnel& f, op code, u64 operand, memory_order order) {
+  if (exchange(&f.express, 1U) != 0) return {errc::busy};
+  const reply answer = call_together(solo{}, to, code, {0, operand}, order, warp_identity());
+  store(&f.express, 0U);
+  return answer;
 }
 
 /// Adds a small amount and returns the old value; or with `op::load`, for a type whose add is not

@@ -85,7 +85,9 @@ inline constexpr u64 fresh_reads_for_death = 50;
 /// Reads the host's side. One thread of a participant at a time runs this.
 USHER_INLINE u64 read_host_failure(port to, u64 time) {
   local_state& self = *to.self;
-  if (const u64 cause = wire_load(&self.header->abort); cause != 0) return cause;
+  if (const u64 cause = wire_load(&self.header->abort); cause != 0) {
+    return pack(failure{unpack_failure(cause).code, to.handle, 0});
+  }
   if (const u64 cause = wire_load(&to.wire->verdict); cause != 0) return cause;
   // A host thread hears of a stale ref in its reply, which ends that call alone.
   if (to.host == 0 && to.handle != no_object &&

@@ -23,10 +23,10 @@ struct alignas(16) watch_cell {
 inline constexpr u32 watch_cells = 256;
 
 /// The bytes of scratch memory that each warp in `drain` uses.
-inline constexpr u32 stack_bytes = 32 * 1024;
+inline constexpr u32 stack_bytes = 28 * 1024;
 inline constexpr u32 mail_bytes = 8 * 1024;
 inline constexpr u32 most_mail = 256;
-inline constexpr u32 desk_bytes = stack_bytes + mail_bytes + most_mail;
+inline constexpr u32 desk_bytes = stack_bytes + 2 * mail_bytes + most_mail;
 
 struct local_state {
   // Constant after attach.

@@ -34,6 +34,7 @@ USHER_INLINE reply park_in(port to, u32 which, u32 number, op code, operands min
   u32* word = &to.self->parks[which];
   wire_store(&slot.index, encode(number, {mine.index, 0}));
   wire_store(&slot.head, encode(number, {pack(heading{to.handle, code, 0}), mine.value}));
+  let_answer_arrive();
   for (waiter wait;;) {
     // Read before the answer, so that a thread that was descheduled does not give up on a grant.
     const bool late = deadline != never && now() >= deadline;

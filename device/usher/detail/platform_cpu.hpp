@@ -126,6 +126,8 @@ USHER_INLINE void relax() {
 #endif
 }
 
+USHER_INLINE void let_answer_arrive() {}
+
 /// Spins, then yields, then sleeps: the thread waited for may need this core.
 USHER_INLINE void nap(u32 rounds, u32 /*nanoseconds*/) {
   if (rounds < 48) {

@@ -147,6 +147,13 @@ USHER_INLINE u32 cycles() {
   return t;
 }
 
+/// A read of pinned memory takes over a microsecond. One sent straight after a request gets there
+/// before the arbiter can have answered, and holds up the next, so the first waits a little.
+USHER_INLINE void let_answer_arrive() {
+  for (const u32 start = cycles(); cycles() - start < 1000;) {
+  }
+}
+
 /// Gives way for about `nanoseconds`. A long wait polls more slowly.
 USHER_INLINE void nap(u32 rounds, u32 nanoseconds) {
   const u32 length = nanoseconds + smaller(rounds >> 8, 64U) * 128;

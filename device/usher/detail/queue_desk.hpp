@@ -1,7 +1,7 @@
 // A queue's innermost tier: what one warp in `drain` keeps to itself.
 //
-// A desk has a stack, which is a ring so that its oldest tasks can be given away, and a mail tray.
-// Mail that arrived fills the tray from its end; mail to be sent fills it from its start.
+// A desk has a stack, which is a ring so that its oldest tasks can be given away, and two trays:
+// one for mail that has arrived, and one for mail to be sent.
 #pragma once
 
 #include <usher/detail/queue_shelves.hpp>
@@ -36,10 +36,11 @@ USHER_INLINE task_ring stack_of(const desk& d, u32 stride) {
   return {d.memory, d.bottom, stack_capacity(stride)};
 }
 
-USHER_INLINE task_ring tray_of(const desk& d, u32 first) { return {d.memory + stack_bytes, first}; }
+USHER_INLINE task_ring in_tray(const desk& d) { return {d.memory + stack_bytes}; }
+USHER_INLINE task_ring out_tray(const desk& d) { return {d.memory + stack_bytes + mail_bytes}; }
 
 USHER_INLINE u8* addresses_of(const desk& d) {
-  return reinterpret_cast<u8*>(d.memory + stack_bytes + mail_bytes);
+  return reinterpret_cast<u8*>(d.memory + stack_bytes + 2 * mail_bytes);
 }
 
 /// Claims scratch memory, or returns null after a few tries.
@@ -76,7 +77,7 @@ USHER_INLINE void gather_mail(Lanes group, const queue_port& q, const desk& d, u
     const u32 chosen = group.ballot(mine);
     if (mine) {
       const u32 place = count_bits(chosen & members_before(group));
-      copy_tasks(solo{}, chunk.after(place), tray_of(d, i), 1, q.stride);
+      copy_tasks(solo{}, chunk.after(place), out_tray(d).after(i), 1, q.stride);
     }
     chunk = chunk.after(count_bits(chosen));
   }
@@ -103,7 +104,7 @@ USHER_OUTLINE errc send_mail(Lanes group, const queue_port& q, desk d) {
        ++destination) {
     if ((all >> destination & 1) == 0) continue;
     reservation what{d.outbox, destination, sender::worker, false, 0};
-    if (single) return send_tasks(group, q, tray_of(d, 0), what);
+    if (single) return send_tasks(group, q, out_tray(d), what);
     what.count = static_cast<u32>(fold_tray(
         group, d, [=](u8 to) { return u64{to == destination ? 1U : 0U}; },
         [](u64 a, u64 b) { return a + b; }));

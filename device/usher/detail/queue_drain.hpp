@@ -135,7 +135,7 @@ class drain_loop {
     const desk d = desk_;
     const u32 count = smaller(d.inbox != 0 ? d.inbox : d.count, width);
     const u32 mine = smaller(rank_in(group), count - 1);
-    const task_ring at = d.inbox != 0 ? tray_of(d, tray_capacity(stride) - d.inbox + mine)
+    const task_ring at = d.inbox != 0 ? in_tray(d).after(d.inbox - count + mine)
                                       : stack_of(d, stride).after(d.count - count + mine);
     group.sync();
     if (leads(group)) {

@@ -99,7 +99,7 @@ USHER_INLINE errc renew_board(const queue_port& q, u64 slack) {
     const notice news = unpack_notice(board.first);
     const u32 me = to.self->channel_index;
     const bool mail = me < max_participants && (board.second >> me & 1) != 0;
-    store(&state.offers, news.parcels + (mail ? 24 : 0));
+    store(&state.offers, news.parcels + (mail ? 6 : 0));
     store(&state.wanted, news.demand ? (on_gpu ? 4U : 1U) : 0U);
     // Only a change needs the release, which pairs with the load_acquire in outlook.
     if (load(&state.board) != board.first) store_release(&state.board, board.first);

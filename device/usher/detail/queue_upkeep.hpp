@@ -55,8 +55,7 @@ USHER_INLINE errc take_from_host(Lanes group, const queue_port& q, desk& d, u32 
   d.culprit = answer.extra;
   if (answer.code != errc::ok) return answer.code;
   const delivery got = unpack_delivery(answer.value);
-  const task_ring to =
-      got.mail ? tray_of(d, tray_capacity(q.stride) - got.count) : stack_of(d, q.stride);
+  const task_ring to = got.mail ? in_tray(d) : stack_of(d, q.stride);
   copy_tasks(group, to, chunk_at(q, got.chunk), got.count, q.stride);
   d.inbox = got.mail ? got.count : 0;
   d.count = got.mail ? 0 : got.count;
@@ -145,14 +144,12 @@ USHER_INLINE errc put_in_order(Lanes group, const queue_port& q, desk& d, u32 wi
   const u32 stack = stack_capacity(q.stride);
   const u32 tray = tray_capacity(q.stride);
   d.count = smaller(d.count, stack);
-  d.outbox = smaller(d.outbox, tray - d.inbox);
+  d.outbox = smaller(d.outbox, tray);
   d.peak = larger(d.peak, d.count + d.inbox);
   const bool due = group.ballot(why.tick_is_due && leads(group)) != 0;
   const bool wanted = group.ballot(why.shelf_is_empty && leads(group)) != 0;
 
-  // The next turn frees room in the tray only if it runs mail.
-  const u32 next_inbox = d.inbox - smaller(d.inbox, width);
-  if (d.outbox != 0 && (due || d.count + d.inbox == 0 || d.outbox + next_inbox + width > tray)) {
+  if (d.outbox != 0 && (due || d.count + d.inbox == 0 || d.outbox + width > tray)) {
     if (const errc cause = send_mail(group, q, d); cause != errc::ok) return cause;
     d.outbox = 0;
   }
@@ -211,7 +208,7 @@ USHER_OUTLINE errc close_desk(Lanes group, const queue_port& q, desk d) {
   if (d.memory == nullptr) return errc::ok;
   errc cause = d.outbox == 0 ? errc::ok : send_mail(group, q, d);
   if (cause == errc::ok && d.inbox != 0) {
-    cause = send_tasks(group, q, tray_of(d, tray_capacity(q.stride) - d.inbox),
+    cause = send_tasks(group, q, in_tray(d),
                        {d.inbox, q.at.to.self->channel_index, sender::hand_back, false, 0});
   }
   if (cause == errc::ok && d.count != 0) {
