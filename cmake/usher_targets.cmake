@@ -2,6 +2,10 @@
 
 function(usher_set_options target)
   set(warnings -Wall -Wextra -Wshadow -Wconversion)
+  # GCC 12 sees an overlap that is not there in "literal" + std::string.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12\\.")
+    list(APPEND warnings -Wno-restrict)
+  endif()
   list(JOIN warnings "," host_warnings)
   target_compile_options(${target} PRIVATE
     "$<$<COMPILE_LANGUAGE:CXX>:${warnings};-Wpedantic>"

@@ -65,7 +65,8 @@ install_missing() {
 
 program_needs=('g++=g++' cmake=cmake ninja-build=ninja libboost-thread-dev libconcurrentqueue-dev
   libcli11-dev nlohmann-json3-dev)
-test_needs=("${program_needs[@]}" 'libcatch2-dev|catch2' 'libopenmpi-dev|libmpich-dev'
+catch_need='libcatch2-dev|catch2'
+test_needs=("${program_needs[@]}" "$catch_need" 'libopenmpi-dev|libmpich-dev'
   openmpi-bin=mpiexec spin=spin)
 
 install_for_programs() { install_missing "${program_needs[@]}"; }

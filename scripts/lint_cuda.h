@@ -3,10 +3,8 @@
 #pragma once
 #pragma clang system_header
 
+#include <__clang_cuda_math_forward_declares.h>
 #include <cuda_runtime.h>
-
-#include <cstdlib>
-#include <cstring>
 
 #undef __host__
 #undef __device__
@@ -30,12 +28,20 @@
 
 #include <__clang_cuda_builtin_vars.h>
 
+#include <cmath>
+#include <cstdlib>
+#include <cstring>
+
+template <class Kernel>
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Kernel* kernel) {
+  return cudaFuncGetAttributes(attributes, reinterpret_cast<const void*>(kernel));
+}
+
 // Behind <<<...>>>: clang picks one by the version of the toolkit that it finds.
 extern "C" unsigned __cudaPushCallConfiguration(dim3, dim3, size_t = 0, void* = nullptr);
 extern "C" cudaError_t cudaConfigureCall(dim3, dim3, size_t = 0, void* = nullptr);
 
 extern "C" __device__ void* memcpy(void*, const void*, size_t);
-__device__ inline void* operator new(size_t, void* place) noexcept { return place; }
 
 __device__ size_t __cvta_generic_to_global(const void*);
 __device__ unsigned __isGlobal(const void*) __attribute__((const));
@@ -49,6 +55,9 @@ __device__ int __syncthreads_count(int);
 __device__ void __syncwarp(unsigned = ~0U);
 __device__ unsigned __activemask();
 __device__ unsigned __ballot_sync(unsigned, int);
+
+__device__ float cosf(float), expf(float), fabsf(float), floorf(float), log2f(float), logf(float);
+__device__ float rintf(float), sinf(float), sqrtf(float), fmaxf(float, float), fminf(float, float);
 
 template <class T>
 __device__ unsigned __match_any_sync(unsigned, T);
