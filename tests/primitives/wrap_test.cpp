@@ -1,5 +1,6 @@
 // The library's counters start just below their wrap points. These tests watch them cross.
 #include <bit>
+#include <future>
 #include <optional>
 
 #include "primitives/sync_kernels.hpp"
@@ -17,6 +18,27 @@ bool has_wrapped(u32 counter) { return counter < 1U << 31; }
 template <class Owner>
 const detail::object& object_of(const Owner& owner) {
   return detail::access::object_of(owner);
+}
+
+/// Creates and destroys objects on the arbiter's own thread, through a seat that nobody has. On a
+/// loaded machine, two trips for each would take a long time.
+void use_up_handles(const usher::arbiter& arbiter, u32 count) {
+  detail::runtime& runtime = *detail::access::live_runtime_of(arbiter);
+  const auto done = std::make_shared<std::promise<void>>();
+  const std::future<void> ended = done->get_future();
+  runtime.place().local_engine()->submit([&runtime, count, done](detail::hub& hub) {
+    const auto ask = [&](const detail::control_request& asked) {
+      runtime.shared().boxes.at(1).request = asked;
+      const detail::caller_id seat = detail::make_caller(0, detail::host_channel(1));
+      const auto answer = hub.serve(detail::no_object, {detail::op::control, false, seat}, 0);
+      return static_cast<u32>(answer.value_or(detail::reply{}).value);
+    };
+    for (u32 i = 0; i < count; ++i) {
+      ask({.what = detail::order::close, .handle = ask({.what = detail::order::open})});
+    }
+    done->set_value();
+  });
+  ended.wait();
 }
 
 TEST_CASE("a participant's ring positions and tickets wrap with nothing lost") {
@@ -111,6 +133,7 @@ TEST_CASE("handles wrap, and an old ref does not reach the object that has its p
   launch(p, 100, with_old_ref);
   rig.arbiter.wait();
 
+  use_up_handles(rig.arbiter, detail::max_objects - 16);
   do {
     lock.emplace(rig.arbiter);
   } while (detail::place_of(handle_of(*lock)) != detail::place_of(old_handle));
