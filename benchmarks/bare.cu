@@ -108,9 +108,9 @@ double bare_round_trip(const usher::participant& gpu, unsigned delay) {
   return echo(gpu, 1, 1, trips, delay) * 1e6 / trips;
 }
 
-double bare_echo_rate(const usher::participant& gpu, unsigned depth) {
+double bare_echo_rate(const usher::participant& gpu, unsigned depth, unsigned delay) {
   const word trips = 100'000 / depth;
-  return static_cast<double>(trips * depth * 32) / echo(gpu, depth, 32, trips, 1000);
+  return static_cast<double>(trips * depth * 32) / echo(gpu, depth, 32, trips, delay);
 }
 
 double bare_write_bandwidth(const usher::participant& gpu) {

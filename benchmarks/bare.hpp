@@ -10,7 +10,7 @@ namespace bench {
 double bare_round_trip(const usher::participant& gpu, unsigned delay);
 
 /// Requests a second that one host thread echoes, with `depth` warp-wide slots in flight.
-double bare_echo_rate(const usher::participant& gpu, unsigned depth);
+double bare_echo_rate(const usher::participant& gpu, unsigned depth, unsigned delay);
 
 /// Bytes a second that a kernel writes to pinned memory.
 double bare_write_bandwidth(const usher::participant& gpu);

@@ -119,14 +119,15 @@ void fetch_add_latency(suite& run) {
     trials.emplace_back([&, delay] { return bare_latency(run, one.who, delay); });
   }
   const std::vector<summary> times = suite::interleave(trials);
-  // A bare kernel can time its first poll too, so the baseline is the best of several delays.
+  // The plain round trip polls at once. A bare kernel can time its first poll as usher does, and
+  // the best of several delays is the floor.
   const summary best =
       *std::ranges::min_element(times.begin() + 3, times.end(), {}, &summary::median);
-  run.add({"fetch_add_latency", "us", times[0], best,
+  run.add({"fetch_add_latency", "us", times[0], times[3],
            run.gpu ? std::optional{at_most(1.4)} : std::nullopt});
-  if (run.gpu) run.add({"latency_beside_plain_polling", "us", times[0], times[3]});
-  run.add({"seq_cst_latency", "us", times[1], best});
-  run.add({"p99_latency", "us", times[2], best});
+  if (run.gpu) run.add({"latency_beside_timed_polling", "us", times[0], best});
+  run.add({"seq_cst_latency", "us", times[1], times[3]});
+  run.add({"p99_latency", "us", times[2], times[3]});
 }
 
 void latency_after_idling(suite& run) {

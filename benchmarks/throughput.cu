@@ -129,7 +129,9 @@ void scattered_throughput(suite& run) {
   const participant gpu = arbiter.attach_gpu(0);
   std::vector<trial> trials{[&] { return scattered_rate(arbiter, gpu); }};
   for (const unsigned depth : {16U, 32U, 64U, 128U}) {
-    trials.emplace_back([&gpu, depth] { return bare_echo_rate(gpu, depth); });
+    for (const unsigned delay : {0U, 1000U}) {
+      trials.emplace_back([&gpu, depth, delay] { return bare_echo_rate(gpu, depth, delay); });
+    }
   }
   const std::vector<summary> rates = suite::interleave(trials);
   const summary best =

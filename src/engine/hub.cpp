@@ -34,9 +34,9 @@ std::optional<reply> hub::serve(u32 handle, const request& asked, ticket from) {
   return result;
 }
 
-bool hub::serve_all(u32 handle, op code, std::span<const line> cells, std::span<u64> results) {
+bool hub::serve_all(u32 handle, op code, const cell_batch& cells) {
   const entry* object = objects_.find(handle);
-  return object != nullptr && object->logic->handle_all(code, cells, results, out_);
+  return object != nullptr && object->logic->handle_all(code, cells, out_);
 }
 
 errc hub::post(u32 handle, caller_id from, u32 index, u64 value) {

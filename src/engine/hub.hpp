@@ -46,7 +46,7 @@ class hub final : public request_handler {
   [[nodiscard]] snapshot take_snapshot() const;
 
   std::optional<reply> serve(u32 handle, const request& asked, ticket from) override;
-  bool serve_all(u32 handle, op code, std::span<const line> cells, std::span<u64> results) override;
+  bool serve_all(u32 handle, op code, const cell_batch& cells) override;
   errc post(u32 handle, caller_id from, u32 index, u64 value) override;
   void withdraw(u32 handle, ticket waiting) override;
   void fail(u32 channel_index, failure cause) override;

@@ -3,8 +3,6 @@
 #include <bit>
 #include <cstring>
 
-#include "engine/cells.hpp"
-
 namespace usher::detail {
 namespace {
 
@@ -133,7 +131,7 @@ bool switchboard::poll_station(station& at, u64 slots) {
 }
 
 bool switchboard::serve_call(station& at, u32 slot) {
-  const call_slot& wire = at.wire->calls[slot];
+  call_slot& wire = at.wire->calls[slot];
   const line first = wire_load(&wire.head);
   if (!has_tag(first, at.tags[slot].head + 1)) return false;
   const heading head = unpack_heading(decode(first).meta);
@@ -145,9 +143,9 @@ bool switchboard::serve_call(station& at, u32 slot) {
   }
 
   const slot_tags tags = at.tags[slot].after(head.cells);
-  for (u32 cell = 0; cell < head.cells; cell += 4) prefetch_to_write(&wire.answers[cell]);
-  std::array<line, slot_cells> cells;
-  if (!read_cells(wire.cells, tags.cells, std::span{cells}.first(head.cells))) return false;
+  cell_batch cells;
+  if (head.cells == 0) prefetch_to_write(&wire.answer);
+  if (!cells.read(wire, head.cells, tags.cells)) return false;
   at.tags[slot] = tags;
 
   // A host thread that has seen a kernel end must also see that kernel's adds.
@@ -155,7 +153,7 @@ bool switchboard::serve_call(station& at, u32 slot) {
     for (std::size_t i = 0; i < connected_.size(); ++i) drain_ring(connected_[i]);
   }
   if (head.cells != 0) {
-    serve_cells(at, slot, head, std::span{cells}.first(head.cells));
+    serve_cells(at, slot, head, cells);
     return true;
   }
   const request asked{head.code, false, caller(at.index), {0, decode(first).value}};
@@ -165,18 +163,12 @@ bool switchboard::serve_call(station& at, u32 slot) {
   return true;
 }
 
-void switchboard::serve_cells(station& at, u32 slot, heading head, std::span<const line> cells) {
-  std::array<u64, slot_cells> results;
-  if (refusal(at) == 0 && handler_.serve_all(head.handle, head.code, cells, results)) {
-    write_results(at.wire->calls[slot].answers, at.tags[slot].cells,
-                  std::span{results}.first(head.cells));
-    return;
-  }
+void switchboard::serve_cells(station& at, u32 slot, heading head, const cell_batch& cells) {
+  if (refusal(at) == 0 && handler_.serve_all(head.handle, head.code, cells)) return;
   const u32 width = head.code == op::compare_exchange ? 2 : 1;
   for (u32 cell = 0; cell < head.cells; cell += width) {
-    const message first = decode(cells[cell]);
-    const operands with{static_cast<u32>(first.meta), first.value,
-                        decode(cells[cell + width - 1]).value};
+    const message first = cells[cell];
+    const operands with{static_cast<u32>(first.meta), first.value, cells[cell + width - 1].value};
     const ticket from = make_ticket(at.incarnation, at.index, slot, cell);
     // A pair's second cell gets a reply too, which nobody reads, to keep its phase in step.
     if (width == 2) answer_call(at, slot, cell + 1, {});

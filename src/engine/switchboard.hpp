@@ -15,8 +15,7 @@ namespace usher::detail {
 class request_handler {
  public:
   virtual std::optional<reply> serve(u32 handle, const request& asked, ticket from) = 0;
-  virtual bool serve_all(u32 handle, op code, std::span<const line> cells,
-                         std::span<u64> results) = 0;
+  virtual bool serve_all(u32 handle, op code, const cell_batch& cells) = 0;
   virtual errc post(u32 handle, caller_id from, u32 index, u64 value) = 0;
   virtual void withdraw(u32 handle, ticket waiting) = 0;
   virtual void fail(u32 channel_index, failure cause) = 0;
@@ -85,7 +84,7 @@ class switchboard {
 
   bool poll_station(station& at, u64 slots);
   bool serve_call(station& at, u32 slot);
-  void serve_cells(station& at, u32 slot, heading head, std::span<const line> cells);
+  void serve_cells(station& at, u32 slot, heading head, const cell_batch& cells);
   bool serve_park(station& at, u32 slot);
   void withdraw_park(station& at, u32 slot);
   void answer_park(station& at, u32 slot, reply answer);

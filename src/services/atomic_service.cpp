@@ -41,16 +41,11 @@ class atomic_service final : public service {
     return reply{errc::ok, 0, old};
   }
 
-  bool handle_all(op code, std::span<const line> cells, std::span<u64> results,
-                  outbox& out) override {
-    if (!is_update(code) || !waiting_.empty()) return false;
-    u64 highest = 0;
-    for (const line& cell : cells) highest = larger(highest, decode(cell).meta);
-    if (highest >= size_) return false;
+  bool handle_all(op code, const cell_batch& cells, outbox& out) override {
+    if (!is_update(code) || !waiting_.empty() || !cells.indices_are_below(size_)) return false;
     // The commonest operation gets a loop without a switch in it.
-    const bool changed = code == op::add
-                             ? apply_all(std::integral_constant<op, op::add>{}, cells, results)
-                             : apply_all(code, cells, results);
+    const bool changed = code == op::add ? apply_all(std::integral_constant<op, op::add>{}, cells)
+                                         : apply_all(code, cells);
     out.changes += changed ? 1 : 0;
     return true;
   }
@@ -93,18 +88,17 @@ class atomic_service final : public service {
   }
 
   template <class Code>
-  bool apply_all(Code code, std::span<const line> cells, std::span<u64> results) {
-    word* const words = words_;
-    const word initial = initial_;
+  bool apply_all(Code code, const cell_batch& cells) {
     u64 changed = 0;
-    for (std::size_t i = 0; i < cells.size(); ++i) {
-      const message asked = decode(cells[i]);
-      const u64 old = words[asked.meta] ^ initial;
-      const u64 value = apply<T>(code, old, static_cast<word>(asked.value));
-      if (code != op::load) words[asked.meta] = static_cast<word>(value) ^ initial;
-      changed |= old ^ value;
-      results[i] = old;
-    }
+    cells.answer_each([&changed, code, words = words_, initial = initial_](message asked) {
+      const word stored = words[asked.meta];
+      const u64 old = stored ^ initial;
+      const word value =
+          static_cast<word>(apply<T>(code, old, static_cast<word>(asked.value))) ^ initial;
+      if (code != op::load) words[asked.meta] = value;
+      changed |= stored ^ value;
+      return old;
+    });
     return changed != 0;
   }
 

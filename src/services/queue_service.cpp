@@ -92,7 +92,7 @@ reply queue_service::reserve(caller_id who, const reservation& wanted) {
 
 reply queue_service::take(caller_id who, const appetite& room, outbox& out) {
   if (room.tasks == 0 || room.mail == 0) return {errc::protocol_error};
-  const auto loan = room.round == round_ ? pool_.take(who, room, takers()) : std::nullopt;
+  const auto loan = room.round == round_ ? pool_.take(who, room, takers_) : std::nullopt;
   if (!loan) return {errc::retry};
   const u32 channel = channel_of(who);
   account& taker = accounts_.at(channel);
@@ -180,7 +180,7 @@ void queue_service::count_visit(caller_id who, i64 change, outbox& out) {
   account& visitor = accounts_.at(channel);
   visitor.visits += change;
   present_[channel] = visitor.visits > 0;
-  if (is_host(who)) consumers_[channel] = present_[channel];
+  if (is_host(who)) set_consumer(channel, present_[channel]);
   if (visitor.idle_since != 0) out.mark(trace_mark::kind::idle, who, 0, visitor.idle_since);
   visitor.idle_since = present_[channel] && !busy_[channel] ? out.time : 0;
 }
@@ -190,7 +190,7 @@ void queue_service::enrol(caller_id who, outbox& out) {
   if (!members_[channel]) report_.rows.at(channel) = {is_host(who) ? 0U : 1U};
   members_.set(channel);
   failed_.reset(channel);
-  if (!is_host(who)) consumers_.set(channel);
+  if (!is_host(who)) set_consumer(channel, true);
   review(out);
 }
 
@@ -205,7 +205,8 @@ void queue_service::part(caller_id who, bool failed, outbox& out) {
     learn(letter::kind::broken, who, {}, out);
   }
   failed_.set(channel);
-  for (channel_set* set : {&members_, &consumers_, &present_, &busy_}) set->reset(channel);
+  for (channel_set* set : {&members_, &present_, &busy_}) set->reset(channel);
+  set_consumer(channel, false);
   accounts_.at(channel) = {};
   review(out);
 }
@@ -262,7 +263,10 @@ bool queue_service::is_idle() const {
   return busy_.none() && pool_.is_empty() && tree_.children_are_settled();
 }
 
-u32 queue_service::takers() const { return std::max(static_cast<u32>(consumers_.count()), 1U); }
+void queue_service::set_consumer(u32 channel, bool consumes) {
+  consumers_[channel] = consumes;
+  takers_ = std::max(static_cast<u32>(consumers_.count()), 1U);
+}
 
 queue_phase queue_service::phase() const {
   if (culprit_) return queue_phase::broken;
@@ -273,9 +277,10 @@ queue_phase queue_service::phase() const {
 
 void queue_service::review(outbox& out) {
   if (cancelled_ || culprit_) pool_.clear();
-  const u32 hungry = static_cast<u32>((present_ & ~busy_).count());
+  const channel_set waiting = present_ & ~busy_;
+  const u32 hungry = waiting.none() ? 0 : static_cast<u32>(waiting.count());
   if (!culprit_ && !finished_) {
-    if (!cancelled_ && tree_.spans_machines()) tree_.trade(pool_, hungry, takers(), out);
+    if (!cancelled_ && tree_.spans_machines()) tree_.trade(pool_, hungry, takers_, out);
     if (closed_ && (cancelled_ || producers_.empty()) && is_idle()) {
       if (tree_.is_root()) learn(letter::kind::finish, 0, {}, out);
       tree_.settle(out);
@@ -283,7 +288,7 @@ void queue_service::review(outbox& out) {
   }
 
   // One parcel more than is asked for, so that a long task does not hold up the next steal.
-  const bool shared = takers() > 1 || tree_.spans_machines();
+  const bool shared = takers_ > 1 || tree_.spans_machines();
   const u64 stock = pool_.stock();
   const bool demand = shared && stock + pool_.stock_coming() <= hungry + tree_.askers();
   const notice news{round_, phase(), demand, static_cast<u32>(std::min<u64>(stock, 31)),

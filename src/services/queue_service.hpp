@@ -40,6 +40,7 @@ class queue_service final : public service {
   reply reset(u32 round);
   void check_mail(outbox& out);
   void count_visit(caller_id who, i64 change, outbox& out);
+  void set_consumer(u32 channel, bool consumes);
   void start_round(u32 round);
 
   /// Applies `close`, `cancel`, `finish` or `broken`, and tells the other machines.
@@ -50,7 +51,6 @@ class queue_service final : public service {
 
   [[nodiscard]] queue_phase phase() const;
   [[nodiscard]] bool is_idle() const;
-  [[nodiscard]] u32 takers() const;
 
   line* board_;
   line published_{};
@@ -71,6 +71,7 @@ class queue_service final : public service {
 
   channel_set members_;
   channel_set consumers_;  // participants with a ref, and host threads that came to take tasks
+  u32 takers_ = 1;         // how many of those there are, or one
   channel_set present_;
   channel_set busy_;
   channel_set failed_;

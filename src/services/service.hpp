@@ -10,6 +10,8 @@
 #include <usher/detail/object.hpp>
 #include <usher/detail/protocol.hpp>
 
+#include "support/cells.hpp"
+
 namespace usher::detail {
 
 /// A channel, below the number of its machine counted from 1, so that zero means nobody.
@@ -125,10 +127,9 @@ class service {
   /// Answers now, or returns nothing and answers `from` through `out` later.
   virtual std::optional<reply> handle(const request& asked, ticket from, outbox& out) = 0;
 
-  /// A faster way through a warp's requests, which all succeed with the values in `results`.
-  /// Returns false, having done nothing, to decline.
-  virtual bool handle_all(op /*code*/, std::span<const line> /*cells*/, std::span<u64> /*results*/,
-                          outbox& /*out*/) {
+  /// A faster way through a warp's requests, which answers them all. Returns false, having done
+  /// nothing, to decline.
+  virtual bool handle_all(op /*code*/, const cell_batch& /*cells*/, outbox& /*out*/) {
     return false;
   }
 

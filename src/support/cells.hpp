@@ -1,0 +1,100 @@
+// Reading and answering a warp's cells. These two loops bound the rate of scattered operations.
+#pragma once
+
+#include <array>
+
+#include <usher/detail/platform.hpp>
+#include <usher/detail/protocol.hpp>
+
+// On x86-64 a vector access is as ordered as a scalar one and does not tear a word, and it halves
+// the stores that queue up behind a line that the GPU is polling. Sanitizers see the portable form.
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__) && !defined(__clang__)
+#define USHER_VECTOR_CELLS
+#endif
+
+namespace usher::detail {
+
+using word_pair [[gnu::vector_size(16)]] = u64;
+
+inline word_pair load_pair(const line& from) {
+#if defined(USHER_VECTOR_CELLS)
+  word_pair value;
+  asm volatile("movdqa %1, %0" : "=x"(value) : "m"(from) : "memory");
+  return value;
+#else
+  return bit_cast<word_pair>(wire_load(&from));
+#endif
+}
+
+inline void store_pair(line& to, word_pair value) {
+#if defined(USHER_VECTOR_CELLS)
+  asm volatile("movdqa %1, %0" : "=m"(to) : "x"(value) : "memory");
+#else
+  wire_store(&to, bit_cast<line>(value));
+#endif
+}
+
+inline void prefetch_to_write(const void* address) {
+#if defined(__x86_64__)
+  asm("prefetchw %0" : : "m"(*static_cast<const char*>(address)));
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
+/// A warp's request: a private copy of its cells, and the place for its answers.
+class cell_batch {
+ public:
+  /// Copies the cells, and says whether each has the tag that its bit of `phases` gives.
+  bool read(call_slot& slot, u32 count, u32 phases) {
+    count_ = count;
+    phases_ = phases;
+    answers_ = slot.answers;
+    for (u32 cell = 0; cell < count; cell += 4) prefetch_to_write(&slot.answers[cell]);
+    word_pair seen_bits{};  // a tag that is right cancels out
+#pragma GCC unroll 4
+    for (u32 cell = 0; cell < count; ++cell, phases >>= 1) {
+      const word_pair seen = load_pair(slot.cells[cell]) ^ tag_pairs[phases & 1];
+      seen_bits |= seen;
+      cells_[cell] = bit_cast<line>(seen);
+    }
+    index_bits_ = seen_bits[0] & low_bits(60);
+    return (seen_bits[0] | seen_bits[1]) >> 62 == 0;
+  }
+
+  [[nodiscard]] message operator[](u32 cell) const {
+    const line& untagged = cells_[cell];
+    return {untagged.first & low_bits(60), untagged.first >> 60 << 62 | untagged.second};
+  }
+
+  [[nodiscard]] bool indices_are_below(u64 size) const {
+    if (index_bits_ < size) return true;
+    u64 highest = 0;
+    for (u32 cell = 0; cell < count_; ++cell) highest = larger(highest, (*this)[cell].meta);
+    return highest < size;
+  }
+
+  /// Answers each cell with success, and the value that `result_of` gives for its message.
+  template <class ResultOf>
+  void answer_each(ResultOf result_of) const {
+    static_assert(encode(1, pack(reply{errc::ok, 0, ~u64{0}})).first == u64{7} << 60);
+    line* const answers = answers_;
+#pragma GCC unroll 4
+    for (u32 cell = 0, count = count_, phases = phases_; cell < count; ++cell, phases >>= 1) {
+      const u64 result = result_of((*this)[cell]);
+      const word_pair value{result >> 62 << 60, result & low_bits(62)};
+      store_pair(answers[cell], value | tag_pairs[phases & 1]);
+    }
+  }
+
+ private:
+  static constexpr word_pair tag_pairs[2] = {{0, 0}, {u64{1} << 62, u64{1} << 62}};
+
+  std::array<line, slot_cells> cells_;
+  line* answers_ = nullptr;
+  u64 index_bits_ = 0;
+  u32 count_ = 0;
+  u32 phases_ = 0;
+};
+
+}  // namespace usher::detail
