@@ -209,13 +209,18 @@ struct lanes {
   u32 mask;
 
   /// The lanes that happen to be here together.
-  USHER_INLINE static lanes active() { return {__activemask()}; }
+  USHER_INLINE static lanes active() { return with_this_lane(__activemask()); }
 
   /// All lanes of this warp that the block has.
   USHER_INLINE static lanes warp() {
     const u32 count = block::size() - (block::rank() & ~31U);
     return {count >= 32 ? ~0U : (1U << count) - 1};
   }
+
+  /// Changes no bit, but makes the mask depend on the lane. Otherwise ptxas 13.0 takes it for the
+  /// same in all lanes that run together. That is false once the lanes of two groups meet after a
+  /// sleep, and a leader then passes a collective without its members, which wait for ever.
+  USHER_INLINE static lanes with_this_lane(u32 members) { return {members | 1U << lane()}; }
 
   USHER_INLINE static u32 lane() {
     u32 id;
@@ -225,7 +230,7 @@ struct lanes {
 
   USHER_INLINE void sync() const { __syncwarp(mask); }
   USHER_INLINE u32 ballot(bool flag) const { return __ballot_sync(mask, flag); }
-  USHER_INLINE lanes match(u64 key) const { return {__match_any_sync(mask, key)}; }
+  USHER_INLINE lanes match(u64 key) const { return with_this_lane(__match_any_sync(mask, key)); }
 
   template <class Word>
   USHER_INLINE Word shuffle(Word value, u32 from) const {
