@@ -1,0 +1,96 @@
+// Runs the examples of one page and checks their results. It does without Catch2, which nvcc is
+// slow to compile.
+#include <algorithm>
+#include <stdexcept>
+#include <string_view>
+
+#include "examples.hpp"
+
+namespace {
+
+constexpr int skipped = 77;
+
+void expect(bool holds, const char* what) {
+  if (!holds) throw std::runtime_error{what};
+}
+
+void check_tasks(usher::arbiter& arbiter, const guide::participants& all) {
+  // The numbers of solutions on boards of 1 to 8 squares a side.
+  expect(guide::count_up_to(arbiter, all, 8) == 1 + 0 + 0 + 2 + 10 + 4 + 40 + 92, "queens");
+}
+
+void check_locks(usher::arbiter& arbiter, const guide::participants& all) {
+  const usher::buffer<int> balances{arbiter, 8};
+  guide::pay(arbiter, all, balances, 8 * 20 + 1);  // whole laps, and one more from 0 to 1
+  const int each = static_cast<int>(all.size());
+  expect(std::ranges::equal(balances, std::vector{-each, each, 0, 0, 0, 0, 0, 0}), "balances");
+}
+
+void check_time_steps(usher::arbiter& arbiter, const guide::participants& all) {
+  constexpr std::size_t width = 100;
+  const usher::buffer<double> plate{arbiter, 2 * width};
+  std::fill_n(plate.begin(), width, 1.0);
+  guide::solve(arbiter, all, {plate.ref(all[0]).data(), plate.ref(all[1]).data() + width}, width);
+  expect(std::ranges::all_of(plate, [](double cell) { return std::abs(cell - 0.5) < 1e-6; }),
+         "cells");
+}
+
+void check_errors(usher::arbiter& arbiter, const usher::participant& victim) {
+  const usher::mutex lock{arbiter};
+  int guarded = 1;
+  try {
+    const usher::lock_guard hold{lock};
+    throw std::logic_error{"leaves the section half done"};
+  } catch (const std::logic_error&) {
+    expect(guide::try_to_clear(lock, guarded) && guarded == 0, "a dead holder");
+  }
+  expect(lock.try_lock(), "a recovered lock");
+  expect(!guide::try_to_clear(lock, guarded), "a held lock");
+  lock.unlock();
+
+  expect(guide::finish(arbiter), "a sound run");
+  const usher::mutex_array too_few{arbiter, 1, "accounts"};
+  const usher::buffer<int> balances{arbiter, 2};
+  victim.launch(1, guide::pay_next{too_few.ref(victim), balances.ref(victim)});
+  expect(!guide::finish(arbiter), "a failed run");
+}
+
+void check_guide(usher::arbiter& arbiter, const guide::participants& two) {
+  check_tasks(arbiter, two);
+  check_locks(arbiter, two);
+  check_time_steps(arbiter, two);
+  check_errors(arbiter, two.front());
+}
+
+int check_guide_on_gpu() {
+#if defined(EXAMPLES_HAVE_KERNELS)
+  if (usher::gpu_count() != 0) {
+    usher::arbiter arbiter;
+    const guide::participants halves = arbiter.split_gpu(0, 2);
+    const usher::buffer<float> image{arbiter, 100'000};
+    guide::render(arbiter, halves, image);
+    for (std::size_t i = 0; i < image.size(); ++i) {
+      expect(image[i] == std::sqrt(static_cast<float>(i)), "pixels");
+    }
+    check_guide(arbiter, halves);
+    return 0;
+  }
+#endif
+  std::puts("skipped: there is no GPU");
+  return skipped;
+}
+
+}  // namespace
+
+int main(int count, char** arguments) try {
+  const std::string_view page = count == 2 ? arguments[1] : "";
+  if (page == "readme") return readme::main();
+  if (page == "guide_on_gpu") return check_guide_on_gpu();
+  expect(page == "guide", "usage: docs_test readme|guide|guide_on_gpu");
+  usher::arbiter arbiter;
+  check_guide(arbiter, {arbiter.attach_cpu(2), arbiter.attach_cpu(1)});
+  return 0;
+} catch (const std::exception& cause) {
+  std::fprintf(stderr, "failed: %s\n", cause.what());
+  return 1;
+}
