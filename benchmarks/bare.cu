@@ -22,6 +22,12 @@ struct alignas(128) slot {
 
 constexpr std::uint64_t patience = 5'000'000'000;
 
+__device__ unsigned cycles() {
+  unsigned count = 0;
+  asm volatile("mov.u32 %0, %%clock;" : "=r"(count));
+  return count;
+}
+
 __global__ void echo_client(slot* slots, word trips, unsigned delay, word* elapsed) {
   slot& mine = slots[blockIdx.x];
   const unsigned lanes = __activemask();
@@ -31,7 +37,7 @@ __global__ void echo_client(slot* slots, word trips, unsigned delay, word* elaps
     asm volatile("st.relaxed.sys.global.v2.b64 [%0], {%1, %1};" ::"l"(&mine.requests[threadIdx.x]),
                  "l"(sent)
                  : "memory");
-    for (const clock_t sent_at = clock(); static_cast<unsigned>(clock() - sent_at) < delay;) {
+    for (const unsigned sent_at = cycles(); cycles() - sent_at < delay;) {
     }
     cell got{};
     for (unsigned spins = 1; !__all_sync(lanes, got.low == sent + 1 && got.high == sent + 1);

@@ -20,9 +20,13 @@
 namespace bench {
 namespace {
 
+#if __has_include("commit.inc")
 constexpr const char* commit =
 #include "commit.inc"
     ;
+#else
+constexpr const char* commit = "unknown";  // a linter reads this file before it is built
+#endif
 
 enum class needs : std::uint8_t { nothing, gpu, minutes };
 

@@ -14,9 +14,14 @@ struct outcome {
   [[nodiscard]] double rate() const { return nodes / seconds; }
 };
 
+uts::named_tree published(const std::string& name) {
+  if (std::optional<uts::named_tree> tree = uts::find_published(name)) return *tree;
+  throw std::invalid_argument{name};
+}
+
 outcome search(usher::arbiter& arbiter, const std::vector<usher::participant>& parts,
                const std::string& name) {
-  const uts::named_tree tree = uts::find_published(name).value();
+  const uts::named_tree tree = published(name);
   const uts::search objects{arbiter};
   objects.queue.push(tree.shape.root());
   objects.queue.close();
@@ -90,7 +95,7 @@ void uts_wide_split(suite& run) {
 void uts_deep(suite& run) {
   usher::arbiter arbiter;
   const std::vector<usher::participant> four = arbiter.split_gpu(0, 4);
-  const std::uint32_t depth = uts::find_published("T3L").value().depth.value();
+  const std::uint32_t depth = published("T3L").depth.value_or(0);
   run.compare(
       "uts_deep", "s", [&] { return search(arbiter, four, "T3L").seconds; },
       [&] { return seconds_to_hash(arbiter, four.front(), 1, depth); }, at_most(8));

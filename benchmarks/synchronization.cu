@@ -1,5 +1,7 @@
 // Locks and barriers.
+#if __has_include(<cuda/semaphore>)  // the linter has a stand-in
 #include <cuda/semaphore>
+#endif
 
 #include "cases.hpp"
 #include "cuda_support.cuh"

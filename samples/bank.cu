@@ -47,7 +47,7 @@ struct teller {
 #if defined(__CUDACC__)
 __global__ void make_transfers(teller serve, std::uint64_t count) {
   for (std::uint64_t i = blockIdx.x * blockDim.x + threadIdx.x; i < count;
-       i += gridDim.x * blockDim.x) {
+       i += std::uint64_t{gridDim.x} * blockDim.x) {
     serve(i);
   }
 }

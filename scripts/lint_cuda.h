@@ -67,3 +67,24 @@ template <class T, class Amount>
 __device__ T atomicAdd(T*, Amount);
 template <class T, class Amount>
 __device__ T atomicAdd_system(T*, Amount);
+template <class T>
+__device__ T atomicMax(T*, T);
+template <class T>
+__device__ T __shfl_down_sync(unsigned, T, int);
+template <class T>
+__device__ void __stwt(T*, T);
+__device__ int __all_sync(unsigned, int);
+__device__ unsigned long long max(unsigned long long, unsigned long long);
+
+#if !__has_include(<cuda/semaphore>)
+namespace cuda {
+enum thread_scope { thread_scope_device };
+template <thread_scope>
+struct binary_semaphore {
+  __device__ explicit binary_semaphore(int);
+  __device__ void acquire();
+  __device__ void release();
+  int count;
+};
+}  // namespace cuda
+#endif

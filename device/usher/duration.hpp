@@ -32,6 +32,11 @@ class duration {
     return duration{count * 1e6};
   }
 
+  /// `count` seconds.
+  USHER_HOST_DEVICE static constexpr duration seconds(double count) {
+    return duration{count * 1e9};
+  }
+
   /// The length in nanoseconds, at most 2^62.
   [[nodiscard]] USHER_HOST_DEVICE constexpr detail::u64 nanoseconds() const { return length_; }
 

@@ -41,7 +41,7 @@ enum class errc : detail::u8 {
   closed = 39,             ///< A task was pushed after `close`, without an open producer.
   not_finished = 40,       ///< A queue was reset while it could still have work.
   mismatch = 41,           ///< Two sides disagree on a type, size, operation or protocol version.
-  name_in_use = 42,        ///< A live arbiter already has this name.
+  name_in_use = 42,        ///< A live arbiter, or a live object of this process, has this name.
   unsupported = 43,        ///< The object or call is not available in this setting.
 };
 

@@ -41,7 +41,7 @@ class work_queue_ref {
   /// Seats the calling thread, for a loop of its own around `try_pop`.
   USHER_INLINE consumer<T> join() const { return consumer<T>{port_}; }
 
-  /// Ends the round on every participant: tasks that have not started are dropped.
+  /// Ends the round. Each worker drops its tasks when it hears, within about 0.1 ms or one task.
   USHER_INLINE void cancel() const { detail::cancel_queue(port_); }
 
  private:

@@ -68,7 +68,7 @@ class worker {
     }
   }
 
-  /// Ends the round on every participant: tasks that have not started are dropped.
+  /// Ends the round. Each worker drops its tasks when it hears, within about 0.1 ms or one task.
   USHER_INLINE void cancel() const { detail::cancel_queue(*queue_); }
 
  private:

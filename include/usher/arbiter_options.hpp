@@ -28,8 +28,9 @@ struct arbiter_options {
   /// Waiters take the arbiter for dead when its heartbeat has not changed for this long.
   std::chrono::milliseconds heartbeat_limit{1'500};
 
-  /// If callers wait this long while nothing changes, the arbiter prints a snapshot to stderr and
-  /// aborts with `errc::stalled`. Zero means no limit.
+  /// If nothing changes for this long while a caller waits, a lock is held, or workers idle in an
+  /// open queue, the arbiter prints a snapshot to stderr and aborts with `errc::stalled`. Zero
+  /// means no limit.
   std::chrono::milliseconds stall_limit{0};
 
   /// A GPU team's blocks that reach a barrier wait this long for its other blocks, and then fail

@@ -92,7 +92,7 @@ class work_queue {
   /// Says that no host thread, in any process, will push again in this round. Tasks still may.
   void close() const { queue_.close(); }
 
-  /// Ends the round on every participant: tasks that have not started are dropped.
+  /// Ends the round. Each worker drops its tasks when it hears, within about 0.1 ms or one task.
   void cancel() const { host_ref().cancel(); }
 
   /// Waits for the round to end, and returns `finished` or `cancelled`.
@@ -102,7 +102,7 @@ class work_queue {
   /// Earlier refs see only a finished queue. Each process that shares the queue calls this.
   void reset() { queue_.reset(); }
 
-  /// As `work_queue_ref::drain`, on the calling host thread.
+  /// As `work_queue_ref::drain`, on the calling host thread, a task at a time.
   template <class Run>
   errc drain(Run&& run) const {
     return host_ref().drain(detail::on_host<Run>{run});

@@ -37,10 +37,10 @@ inline stream make_stream() {
 template <class T>
 class local_array {
  public:
-  local_array(const usher::participant& owner, std::size_t size) : owner_{owner} {
+  local_array(usher::participant owner, std::size_t size) : owner_{std::move(owner)} {
 #if defined(__CUDACC__)
-    if (owner.is_gpu()) {
-      const usher::context_scope scope = owner.make_current();
+    if (owner_.is_gpu()) {
+      const usher::context_scope scope = owner_.make_current();
       check(cudaMalloc(&data_, size * sizeof(T)));
       on_gpu_ = {data_, cudaFree};
       return;

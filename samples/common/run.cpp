@@ -188,8 +188,7 @@ bool run::has_cpu() const {
 std::vector<share> run::gather(const std::vector<share>& mine) {
   if (place.count == 1) return mine;
   constexpr std::size_t width = std::tuple_size_v<share_words>;
-  const std::uint64_t most =
-      meeting_.arrive_and_reduce<std::uint64_t>(mine.size(), usher::reduction::max);
+  const auto most = meeting_.arrive_and_reduce<std::uint64_t>(mine.size(), usher::reduction::max);
   const usher::atomic_array<std::uint64_t> table{arbiter, place.count * most * width, 0,
                                                  "sample.shares"};
   std::uint64_t at = place.rank * most * width;

@@ -46,7 +46,7 @@ void load_registered_kernels();
 class profiler_range {
  public:
   explicit profiler_range(const char* name);
-  ~profiler_range();
+  ~profiler_range();  // NOLINT(performance-trivially-destructible): it is, only without CUDA
   profiler_range(const profiler_range&) = delete;
   profiler_range& operator=(const profiler_range&) = delete;
 };

@@ -76,6 +76,7 @@ std::vector<clique> find_cliques(const machine& facts) {
   });
   for (clique& group : found) {
     std::vector<std::string> selectors;
+    selectors.reserve(group.gpus.size());
     for (const int gpu : group.gpus) selectors.push_back(selector(facts.visible_devices, gpu));
     group.visible_devices = join(selectors, ",");
   }

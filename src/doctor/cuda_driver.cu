@@ -38,7 +38,7 @@ __global__ void add_ones(std::uint32_t* counter, unsigned adds) {
 template <class... Parameters>
 void launch(void (*kernel)(Parameters...), unsigned blocks, unsigned threads, cudaStream_t stream,
             Parameters... arguments) {
-  void* addresses[] = {&arguments...};
+  void* addresses[] = {static_cast<void*>(&arguments)...};
   require_cuda(cudaLaunchKernel(reinterpret_cast<const void*>(kernel), dim3{blocks}, dim3{threads},
                                 addresses, 0, stream),
                "cudaLaunchKernel");
@@ -67,7 +67,7 @@ class cuda_driver final : public driver {
  public:
   ~cuda_driver() override {
     // Freeing memory would wait for the operation that hangs.
-    if (lost_) static_cast<void>(held_.release());
+    [[maybe_unused]] const auto* const left_to_the_gpu = lost_ ? held_.release() : nullptr;
   }
 
   inventory list() override { return list_cuda_gpus(); }
@@ -110,7 +110,7 @@ class cuda_driver final : public driver {
     const cudaStream_t stream = select(gpu).stream.get();
     const std::atomic_ref<std::uint32_t> counter{*pinned()};
     counter.store(0, std::memory_order_relaxed);
-    race_counts counts{.issued = blocks * adds_each};
+    race_counts counts{.issued = std::uint64_t{blocks} * adds_each};
     std::uint32_t left_by_cpu = 0;
     launch(add_ones, blocks, 1, stream, address_of(host), adds_each);
     finish(stream, [&] {

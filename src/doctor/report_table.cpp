@@ -94,6 +94,7 @@ void write_peers(std::ostream& out, const machine& facts, const diagnosis& verdi
   write_section(out, "Peer access, row to column (atomics: access with native atomics)", matrix);
 
   std::vector<row> cliques;
+  cliques.reserve(verdict.cliques.size());
   for (const clique& group : verdict.cliques) {
     cliques.push_back({"CUDA_VISIBLE_DEVICES=" + group.visible_devices});
   }

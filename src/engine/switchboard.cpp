@@ -150,7 +150,7 @@ bool switchboard::serve_call(station& at, u32 slot) {
 
   // A host thread that has seen a kernel end must also see that kernel's adds.
   if (at.index >= max_participants) {
-    for (std::size_t i = 0; i < connected_.size(); ++i) drain_ring(connected_[i]);
+    for (const u32 index : connected_) drain_ring(index);
   }
   if (head.cells != 0) {
     serve_cells(at, slot, head, cells);

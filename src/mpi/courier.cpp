@@ -72,7 +72,7 @@ class mpi_courier final : public courier {
     }
     if (stage_ == stage::done) return;
     // MPI may still use the buffers and the communicator, so they are left to it.
-    static_cast<void>(in_flight_.release());
+    [[maybe_unused]] const auto* const left_to_mpi = in_flight_.release();
     leaders_.release();
   }
 

@@ -75,6 +75,7 @@ const std::shared_ptr<detail::runtime>& arbiter::live() const {
 std::vector<participant> arbiter::attach_default(bool can_launch_kernels) {
   std::vector<participant> all;
   const int gpus = can_launch_kernels ? gpu_count() : 0;
+  all.reserve(static_cast<std::size_t>(gpus));
   for (int device = 0; device < gpus; ++device) all.push_back(attach_gpu(device));
   if (gpus == 0) {
     // Two groups, so that a program meets the protocol on a laptop too; a core is left to the

@@ -70,7 +70,7 @@ wording words_for(errc code) {
     case errc::mismatch:
       return {"mismatch", "callers that must agree do not"};
     case errc::name_in_use:
-      return {"name_in_use", "a live arbiter has this name"};
+      return {"name_in_use", "the name is in use"};
     case errc::unsupported:
       return {"unsupported", "that is not supported"};
   }

@@ -11,7 +11,7 @@
 
 namespace usher::detail {
 
-/// One process's hold on an object. Owners that share a name share this.
+/// One process's hold on an object.
 class object::state {
  public:
   struct bound {
@@ -70,7 +70,7 @@ class object::state {
   u64 pinned_offset = 0;
   bool awaits_other_machines = false;
   std::string name;
-  std::once_flag host_bound;
+
   binding host{};
 
  private:
@@ -104,9 +104,9 @@ object::object(arbiter& owner, const object_name& name, const object_spec& spec)
     if (verdict != errc::ok) throw process->explain({verdict, no_object, 0}, {});
   }
   const bool remote_array = spec.kind == object_kind::atomic_array && !name.text().empty();
-  state_ = process->remember(fresh->handle, fresh->name, remote_array, fresh);
-  std::call_once(state_->host_bound,
-                 [this] { state_->host = state_->bind(state_->owner->host()).at; });
+  process->remember(fresh->handle, fresh->name, remote_array, fresh);
+  fresh->host = fresh->bind(process->host()).at;
+  state_ = fresh;
 }
 
 object::object(std::shared_ptr<state> shared) : state_{std::move(shared)} {}

@@ -12,7 +12,7 @@ std::uint64_t work_range::size() const { return object_.spec().size; }
 work_range_ref work_range::make_ref(const detail::binding& at) const {
   // If every warp and CPU thread takes a chunk at once, a quarter of what is left goes. Host
   // threads and participants that come later are allowed for by the least count.
-  const std::uint64_t threads = detail::larger<std::uint64_t>(object_.attached_workers(), 4);
+  const auto threads = detail::larger<std::uint64_t>(object_.attached_workers(), 4);
   return detail::access::make<work_range_ref>(at, size(), 4 * threads);
 }
 

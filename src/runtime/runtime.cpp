@@ -144,16 +144,14 @@ backend& runtime::attach_gpu(gpu_site site, const std::string& name) {
                });
 }
 
-std::shared_ptr<object::state> runtime::remember(u32 handle, const std::string& name,
-                                                 bool gathers_adds,
-                                                 std::shared_ptr<object::state> fresh) {
+void runtime::remember(u32 handle, const std::string& name, bool gathers_adds,
+                       const std::shared_ptr<object::state>& opened) {
   const std::lock_guard lock{mutex_};
   known_object& known = objects_[place_of(handle)];
-  if (known.handle == handle) {
-    if (std::shared_ptr<object::state> live = known.state.lock()) return live;
+  if (known.handle == handle && !known.state.expired()) {
+    throw error{errc::name_in_use, "this process already has an object with it", name};
   }
-  known = {handle, name, gathers_adds, fresh};
-  return fresh;
+  known = {handle, name, gathers_adds, opened};
 }
 
 std::string runtime::name_of(u32 handle) const {

@@ -62,9 +62,9 @@ class runtime {
   /// The error for a failure, with the names that this process knows.
   [[nodiscard]] error explain(failure cause, const std::string& participant) const;
 
-  /// Returns the live state of the object with this handle, or else remembers `fresh` as that.
-  std::shared_ptr<object::state> remember(u32 handle, const std::string& name, bool gathers_adds,
-                                          std::shared_ptr<object::state> fresh);
+  /// Notes an object that this process has opened. Throws if it has it open already.
+  void remember(u32 handle, const std::string& name, bool gathers_adds,
+                const std::shared_ptr<object::state>& opened);
 
   /// The name of an object that this process has or had, or an empty string.
   [[nodiscard]] std::string name_of(u32 handle) const;

@@ -51,14 +51,11 @@ class cell_batch {
     phases_ = phases;
     answers_ = slot.answers;
     for (u32 cell = 0; cell < count; cell += 4) prefetch_to_write(&slot.answers[cell]);
-    word_pair seen_bits{};  // a tag that is right cancels out
-#pragma GCC unroll 4
-    for (u32 cell = 0; cell < count; ++cell, phases >>= 1) {
-      const word_pair seen = load_pair(slot.cells[cell]) ^ tag_pairs[phases & 1];
-      seen_bits |= seen;
-      cells_[cell] = bit_cast<line>(seen);
-    }
-    index_bits_ = seen_bits[0] & low_bits(60);
+    // A full warp that keeps to its slot has one phase in all cells, which saves work in each.
+    const u32 used = static_cast<u32>(low_bits(count));
+    in_step_ = (phases & used) == 0 || (phases & used) == used;
+    const word_pair seen_bits = in_step_ ? copy_cells<true>(slot) : copy_cells<false>(slot);
+    first_bits_ = seen_bits[0];
     return (seen_bits[0] | seen_bits[1]) >> 62 == 0;
   }
 
@@ -68,7 +65,7 @@ class cell_batch {
   }
 
   [[nodiscard]] bool indices_are_below(u64 size) const {
-    if (index_bits_ < size) return true;
+    if ((first_bits_ & low_bits(60)) < size) return true;
     u64 highest = 0;
     for (u32 cell = 0; cell < count_; ++cell) highest = larger(highest, (*this)[cell].meta);
     return highest < size;
@@ -77,22 +74,52 @@ class cell_batch {
   /// Answers each cell with success, and the value that `result_of` gives for its message.
   template <class ResultOf>
   void answer_each(ResultOf result_of) const {
-    static_assert(encode(1, pack(reply{errc::ok, 0, ~u64{0}})).first == u64{7} << 60);
-    line* const answers = answers_;
-#pragma GCC unroll 4
-    for (u32 cell = 0, count = count_, phases = phases_; cell < count; ++cell, phases >>= 1) {
-      const u64 result = result_of((*this)[cell]);
-      const word_pair value{result >> 62 << 60, result & low_bits(62)};
-      store_pair(answers[cell], value | tag_pairs[phases & 1]);
+    if (in_step_ && first_bits_ >> 60 == 0) {
+      answer_cells<true>(result_of);
+    } else {
+      answer_cells<false>(result_of);
     }
   }
 
  private:
+  /// Returns the union of the cells' bits, in which a tag that is right has cancelled out.
+  template <bool InStep>
+  word_pair copy_cells(const call_slot& slot) {
+    word_pair seen_bits{};
+#pragma GCC unroll 4
+    for (u32 cell = 0, count = count_, phases = phases_; cell < count; ++cell) {
+      const word_pair seen = load_pair(slot.cells[cell]) ^ tag_pairs[phases & 1];
+      seen_bits |= seen;
+      cells_[cell] = bit_cast<line>(seen);
+      if (!InStep) phases >>= 1;
+    }
+    return seen_bits;
+  }
+
+  /// `Plain`: the cells are in step, and each operand lies whole in its second word.
+  template <bool Plain, class ResultOf>
+  void answer_cells(ResultOf result_of) const {
+    static_assert(encode(0, pack(reply{errc::ok, 0, 1})).first == 0);
+    line* const answers = answers_;
+#pragma GCC unroll 4
+    for (u32 cell = 0, count = count_, phases = phases_; cell < count; ++cell) {
+      const u64 result =
+          result_of(Plain ? message{cells_[cell].first, cells_[cell].second} : (*this)[cell]);
+      if (result >> 62 == 0) [[likely]] {
+        store_pair(answers[cell], word_pair{0, result} | tag_pairs[phases & 1]);
+      } else {
+        wire_store(&answers[cell], encode(phases & 1, pack(reply{errc::ok, 0, result})));
+      }
+      if (!Plain) phases >>= 1;
+    }
+  }
+
   static constexpr word_pair tag_pairs[2] = {{0, 0}, {u64{1} << 62, u64{1} << 62}};
 
   std::array<line, slot_cells> cells_;
   line* answers_ = nullptr;
-  u64 index_bits_ = 0;
+  u64 first_bits_ = 0;  // the union of the cells' first words
+  bool in_step_ = false;
   u32 count_ = 0;
   u32 phases_ = 0;
 };

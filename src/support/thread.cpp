@@ -30,6 +30,7 @@ joining_thread& joining_thread::operator=(joining_thread&& other) noexcept {
   return *this;
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only a thread that joins itself would throw.
 void joining_thread::join() noexcept {
   if (thread_ && thread_->joinable()) thread_->join();
 }

@@ -2,6 +2,7 @@
 #include <array>
 
 #include "gpu/workloads.hpp"
+#include "stragglers.hpp"
 
 namespace gpu_test {
 namespace {
@@ -160,6 +161,17 @@ TEST_CASE("calls from divergent branches and partial warps are exact", "[diverge
     s.arbiter.wait();
     trees.check();
   }
+}
+
+TEST_CASE("groups of lanes that meet after a sleep keep their members", "[divergent]") {
+  session s;
+  const usher::atomic<std::uint64_t> steps{s.arbiter};
+  const usher::atomic<std::uint64_t> peak{s.arbiter};
+  constexpr std::size_t threads = 20'000;
+  launch_stragglers(s.arbiter.attach_gpu(0), threads, steps, peak);
+  s.arbiter.wait();
+  CHECK(steps.load() == threads * straggler_steps);
+  CHECK(peak.load() == threads - 1);
 }
 
 TEST_CASE("a thousand launches accept no old response", "[replay]") {

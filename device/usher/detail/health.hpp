@@ -140,7 +140,10 @@ class waiter {
 
  private:
   // A CPU thread's naps grow long, so it checks after each of them.
-  USHER_INLINE bool check_is_due() { return ++rounds_ % 32 == 0 || (!on_gpu && rounds_ > 64); }
+  USHER_INLINE bool check_is_due() {
+    ++rounds_;
+    return rounds_ % 32 == 0 || (!on_gpu && rounds_ > 64);
+  }
 
   u32 rounds_ = 0;
 };

@@ -24,6 +24,7 @@ USHER_INLINE char* in_global_memory(char* address) {
   return address;
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types.
 #define USHER_ACCESSES(type, bits, reg)                                                            \
   USHER_INLINE type load(const type* p) {                                                          \
     type v;                                                                                        \
@@ -80,6 +81,7 @@ USHER_UPDATE(fetch_max, "max.u64", u64, "l")
 USHER_UPDATE(fetch_or, "or.b64", u64, "l")
 USHER_UPDATE(fetch_xor, "xor.b64", u64, "l")
 #undef USHER_UPDATE
+// NOLINTEND(bugprone-macro-parentheses)
 
 /// Adds to a word that holds the bits of a double.
 USHER_INLINE u64 fetch_add_double(u64* p, u64 operand) {

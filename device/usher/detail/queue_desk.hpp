@@ -40,7 +40,7 @@ USHER_INLINE task_ring in_tray(const desk& d) { return {d.memory + stack_bytes};
 USHER_INLINE task_ring out_tray(const desk& d) { return {d.memory + stack_bytes + mail_bytes}; }
 
 USHER_INLINE u8* addresses_of(const desk& d) {
-  return reinterpret_cast<u8*>(d.memory + stack_bytes + 2 * mail_bytes);
+  return reinterpret_cast<u8*>(d.memory + stack_bytes + mail_bytes + mail_bytes);
 }
 
 /// Claims scratch memory, or returns null after a few tries.

@@ -68,7 +68,8 @@ struct queue_port {
   }
   [[nodiscard]] USHER_INLINE u32 home_shelf() const { return processor_identity() % shelves; }
   [[nodiscard]] USHER_INLINE u32 random_shelf(u32 seed) const {
-    return static_cast<u32>(u64{seed * 0x9e37'79b1U} * shelves >> 32);
+    const u32 mixed = seed * 0x9e37'79b1U;
+    return static_cast<u32>(u64{mixed} * shelves >> 32);
   }
 };
 
