@@ -1,3 +1,3 @@
 usher_add_test(services_test
-  SOURCES queue_test.cpp slots_test.cpp trace_test.cpp
+  SOURCES placement_test.cpp queue_test.cpp slots_test.cpp trace_test.cpp
   LIBRARIES nlohmann_json::nlohmann_json)
