@@ -129,7 +129,7 @@ class atomic_operations {
   USHER_INLINE status wait_for(T old, duration limit) const {
     require_own_kind(to());
     return call_and_wait(to(), op::wait, {where_.index(), to_bits(old)},
-                         deadline_after(limit.nanoseconds()))
+                         deadline_after(limit.in_nanoseconds()))
         .code;
   }
 

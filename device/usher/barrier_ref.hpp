@@ -7,7 +7,11 @@
 namespace usher {
 
 /// How a barrier combines the values that its parties bring.
-enum class reduction : detail::u8 { sum, min, max };
+enum class reduction : detail::u8 {
+  sum,  ///< Integers wrap.
+  min,  ///< A NaN loses to any number.
+  max,  ///< Likewise.
+};
 
 /// One participant's handle on a `barrier`. What a party wrote to buffers before it arrived is
 /// visible to every party afterwards.

@@ -37,7 +37,7 @@ class counting_semaphore_ref {
   /// Waits at most `limit` for a permit: `ok`, `timed_out` or a fault.
   USHER_INLINE status try_acquire_for(duration limit) const {
     detail::require_own_kind(at_.to);
-    const detail::u64 deadline = detail::deadline_after(limit.nanoseconds());
+    const detail::u64 deadline = detail::deadline_after(limit.in_nanoseconds());
     return detail::call_and_wait(at_.to, detail::op::acquire, {}, deadline).code;
   }
 

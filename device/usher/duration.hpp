@@ -38,7 +38,7 @@ class duration {
   }
 
   /// The length in nanoseconds, at most 2^62.
-  [[nodiscard]] USHER_HOST_DEVICE constexpr detail::u64 nanoseconds() const { return length_; }
+  [[nodiscard]] USHER_HOST_DEVICE constexpr detail::u64 in_nanoseconds() const { return length_; }
 
  private:
   // The cap keeps `now + length` from overflowing.

@@ -129,7 +129,8 @@ class exchange_ref {
   }
 
   [[nodiscard]] USHER_INLINE detail::u64 next_round() const {
-    detail::require_own_kind(to_);
+    // A stale ref is found here, before it writes a row into memory that may be another's.
+    detail::require(to_, detail::prepare(barrier_.at_));
     return detail::wire_load(rounds_);
   }
 

@@ -21,7 +21,7 @@ class mutex_ref {
 
   /// Waits at most `limit`: `ok`, `timed_out`, `owner_died` or another fault.
   USHER_INLINE status try_lock_for(duration limit) const {
-    return detail::try_lock(at_, index_, detail::deadline_after(limit.nanoseconds()));
+    return detail::try_lock(at_, index_, detail::deadline_after(limit.in_nanoseconds()));
   }
 
   /// Releases the lock. Fails with `not_held` unless the calling thread holds it.
@@ -79,8 +79,11 @@ class mutex_array_ref {
 /// Holds a lock for a scope. If an exception leaves the scope, the next taker gets `owner_died`.
 class [[nodiscard]] lock_guard {
  public:
-  /// Waits for the lock.
-  USHER_INLINE explicit lock_guard(const mutex_ref& lock) : lock_{lock} { lock_.lock(); }
+  /// Waits for a `mutex_ref`, or on the host a `mutex`.
+  template <class Lock>
+  USHER_INLINE explicit lock_guard(const Lock& lock) : lock_{static_cast<const mutex_ref&>(lock)} {
+    lock_.lock();
+  }
   USHER_INLINE ~lock_guard() { lock_.end_hold(exceptions_); }
 
   lock_guard(const lock_guard&) = delete;
@@ -95,8 +98,10 @@ class [[nodiscard]] lock_guard {
 /// as for `__syncthreads`. On a CPU participant a block is one thread.
 class [[nodiscard]] block_lock_guard {
  public:
-  /// Waits for the lock.
-  USHER_INLINE explicit block_lock_guard(const mutex_ref& lock) : lock_{lock} {
+  /// Waits for a `mutex_ref`, or on the host a `mutex`.
+  template <class Lock>
+  USHER_INLINE explicit block_lock_guard(const Lock& lock)
+      : lock_{static_cast<const mutex_ref&>(lock)} {
     if (detail::block::rank() == 0) lock_.lock();
     require_whole_block();
   }

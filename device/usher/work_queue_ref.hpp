@@ -35,7 +35,7 @@ class work_queue_ref {
   /// returns `timed_out`. Launch again to go on.
   template <task_scope Scope = task_scope::thread, class Run>
   USHER_INLINE errc drain_for(duration budget, Run&& run) const {
-    return drain_within<Scope>(budget.nanoseconds(), run);
+    return drain_within<Scope>(budget.in_nanoseconds(), run);
   }
 
   /// Seats the calling thread, for a loop of its own around `try_pop`.

@@ -27,9 +27,10 @@ class atomic : private detail::object_holder,
         atomic::atomic_operations{{object_.host()}} {}
 
   /// The handle for kernels that run on `who`.
-  [[nodiscard]] atomic_ref<T> ref(const participant& who) const {
+  [[nodiscard]] atomic_ref<T> ref(const participant& who) const& {
     return detail::access::make<atomic_ref<T>>(object_.bind(who));
   }
+  void ref(const participant& who) const&& = delete;
 
  private:
   friend struct detail::access;
@@ -52,9 +53,10 @@ class atomic_array {
                  .initial = detail::to_bits(initial)}} {}
 
   /// The handle for kernels that run on `who`.
-  [[nodiscard]] atomic_array_ref<T> ref(const participant& who) const {
+  [[nodiscard]] atomic_array_ref<T> ref(const participant& who) const& {
     return detail::access::make<atomic_array_ref<T>>(object_.bind(who), size());
   }
+  void ref(const participant& who) const&& = delete;
 
   /// The number of elements.
   [[nodiscard]] std::uint64_t size() const { return object_.spec().size; }

@@ -26,10 +26,11 @@ class buffer {
                  .type_hash = detail::type_hash<T>()}} {}
 
   /// The handle for kernels that run on `who`.
-  [[nodiscard]] buffer_ref<T> ref(const participant& who) const {
+  [[nodiscard]] buffer_ref<T> ref(const participant& who) const& {
     return detail::access::make<buffer_ref<T>>(object_.bind(who).to,
                                                reinterpret_cast<T*>(object_.pinned(&who)), size());
   }
+  void ref(const participant& who) const&& = delete;
 
   /// The number of elements.
   [[nodiscard]] std::uint64_t size() const { return object_.spec().size; }

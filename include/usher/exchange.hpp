@@ -25,12 +25,13 @@ class exchange {
 
   /// The handle for kernels that run on `who` as the party with this number, from 0. From now on,
   /// the exchange breaks if `who` fails.
-  [[nodiscard]] exchange_ref<T> ref(const participant& who, std::uint64_t party) const {
+  [[nodiscard]] exchange_ref<T> ref(const participant& who, std::uint64_t party) const& {
     require_party(party);
     return detail::access::make<exchange_ref<T>>(barrier_.ref(who), entry().bind(who).to,
                                                  rows_.ref(who).data(), rounds_.ref(who).data(),
                                                  shape_, party);
   }
+  void ref(const participant& who, std::uint64_t party) const&& = delete;
 
   /// The number of parties.
   [[nodiscard]] std::uint64_t parties() const { return shape_.parties; }
@@ -42,7 +43,7 @@ class exchange {
   template <class Make>
   [[nodiscard]] exchange_view<T> share(std::uint64_t party, Make&& make) const {
     require_party(party);
-    const barrier_ref& on_host = barrier_;
+    const barrier_ref on_host = barrier_.host_ref();
     const exchange_ref<T> me{on_host, entry().host().to, rows_.data(), rounds_.data(), shape_,
                              party};
     // The loop is here because nvcc lets only host code call a host lambda.

@@ -10,9 +10,9 @@ namespace usher {
 /// The optional name of an object, of at most 63 bytes. Errors, snapshots and traces show it.
 ///
 /// Processes that construct an object with one name share it, and the first gives the initial
-/// value. Within a process, a second live object with that name is refused with `name_in_use`.
-/// On an arbiter that processes share, a named object lasts
-/// as long as the arbiter, and under MPI it spans machines. An unnamed object is private.
+/// value. Within a process, a second live object with that name is refused with `name_in_use`. On
+/// an arbiter that processes share, a named object lasts as long as the arbiter, and under MPI it
+/// spans machines. An unnamed object is private.
 class object_name {
  public:
   /// No name.

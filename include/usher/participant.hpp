@@ -24,6 +24,7 @@ class runtime;
 
 /// The grid of `participant::launch_team` on a GPU. A CPU participant uses all of its threads.
 struct team_shape {
+  /// From 1 to 1,024, as far as the function's registers allow.
   unsigned threads_per_block = 256;
   /// At most this many blocks on each multiprocessor. Zero means as many as fit.
   unsigned blocks_per_multiprocessor = 0;

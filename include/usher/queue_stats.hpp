@@ -9,6 +9,7 @@ namespace usher {
 
 /// One participant's share of a queue's work, over all rounds.
 struct participant_stats {
+  /// As `participant::name` gives it.
   std::string name;
   /// Tasks run. It lags while a round runs, and is exact once the round has ended.
   std::uint64_t tasks = 0;

@@ -9,6 +9,7 @@ namespace usher {
 
 /// One object, as the arbiter sees it. It knows participants, not their threads.
 struct object_state {
+  /// Its name, or its class and a number.
   std::string name;
   /// The class, such as "mutex".
   std::string kind;
@@ -23,6 +24,7 @@ struct object_state {
 
 /// The result of `arbiter::snapshot`.
 struct snapshot {
+  /// Every live object.
   std::vector<object_state> objects;
 };
 

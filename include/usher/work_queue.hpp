@@ -28,9 +28,10 @@ template <class T>
 class producer {
  public:
   /// The handle for kernels that run on `who`.
-  [[nodiscard]] producer_ref<T> ref(const participant& who) const {
+  [[nodiscard]] producer_ref<T> ref(const participant& who) const& {
     return detail::access::make<producer_ref<T>>(token_.port_for(who), token_.number());
   }
+  void ref(const participant& who) const&& = delete;
 
   /// Says that its kernels have ended and will push no more. The destructor does the same.
   void close() noexcept { token_.close(); }
@@ -61,9 +62,10 @@ class work_queue {
                 .pinned_bytes = options.pinned_bytes}} {}
 
   /// The handle for kernels that run on `who`, for the present round only.
-  [[nodiscard]] work_queue_ref<T> ref(const participant& who) const {
+  [[nodiscard]] work_queue_ref<T> ref(const participant& who) const& {
     return detail::access::make<work_queue_ref<T>>(queue_.port_for(&who));
   }
+  void ref(const participant& who) const&& = delete;
 
   /// Adds a task. Throws `full` or `closed` if it cannot.
   void push(const T& task) const { queue_.push({&task, 1, sizeof(T)}, detail::anywhere); }
@@ -100,7 +102,7 @@ class work_queue {
 
   /// Opens the next round, once this one is finished or cancelled; otherwise throws `not_finished`.
   /// Earlier refs see only a finished queue. Each process that shares the queue calls this.
-  void reset() { queue_.reset(); }
+  void reset() const { queue_.reset(); }
 
   /// As `work_queue_ref::drain`, on the calling host thread, a task at a time.
   template <class Run>

@@ -16,7 +16,8 @@ class work_range {
 
   /// The handle for kernels that run on `who`. Attach every participant first: the size of chunks
   /// depends on how many there are.
-  [[nodiscard]] work_range_ref ref(const participant& who) const;
+  [[nodiscard]] work_range_ref ref(const participant& who) const&;
+  void ref(const participant& who) const&& = delete;
 
   /// The number of indices.
   [[nodiscard]] std::uint64_t size() const;

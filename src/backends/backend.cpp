@@ -50,14 +50,22 @@ void backend::watch(CUstream_st* /*stream*/) {
 
 std::optional<binding> backend::bind(u32 handle, u32 zeroed, u64 least, u64 wanted, u64& given) {
   const std::lock_guard lock{mutex_};
+  if (const auto kept = kept_.extract(handle)) {
+    given = kept.mapped().second;
+    return kept.mapped().first;
+  }
   given = wanted > least ? std::clamp(arena_.largest_gap() / 2, least, wanted) : least;
   const std::optional<u64> offset = given == 0 ? 0 : arena_.allocate(given);
   if (!offset) return std::nullopt;
   return binding{port_to(handle), memory_ + *offset, last_serial_ += 2, zeroed};
 }
 
-void backend::unbind(const binding& at, u64 bytes) {
+void backend::unbind(const binding& at, u64 bytes, bool lasts) {
   const std::lock_guard lock{mutex_};
+  if (lasts) {
+    kept_[at.to.handle] = {at, bytes};
+    return;
+  }
   // A stale ref then fails its set-up, before it touches memory. A GPU's word is out of reach.
   if (!is_gpu()) compare_swap(&at.to.self->objects[place_of(at.to.handle)], at.serial, 0);
   if (bytes != 0) arena_.release(static_cast<u64>(at.state - memory_), bytes);
@@ -86,12 +94,18 @@ void backend::fail(failure cause, std::optional<error> described) {
   }
 }
 
+void backend::note_later_fault(const std::string& text) {
+  const std::lock_guard lock{mutex_};
+  if (!described_ || described_->code() != errc::kernel_fault) later_fault_ = text;
+}
+
 std::optional<error> backend::trouble() const {
   const std::lock_guard lock{mutex_};
-  if (described_) return described_;
   const u64 word = failure_word();
   if (word == 0) return std::nullopt;
-  return owner_.explain(unpack_failure(word), facts_.name);
+  const error first = described_ ? *described_ : owner_.explain(unpack_failure(word), facts_.name);
+  if (later_fault_.empty()) return first;
+  return error{errc::kernel_fault, later_fault_ + ", after: " + first.what(), {}, facts_.name};
 }
 
 }  // namespace usher::detail

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -66,7 +67,8 @@ class backend {
 
   /// Sets memory aside for an object. `wanted` bytes are given if they leave as many free.
   std::optional<binding> bind(u32 handle, u32 zeroed, u64 least, u64 wanted, u64& given);
-  void unbind(const binding& at, u64 bytes);
+  /// With `lasts`, the object lives on, so its memory is kept for old refs and the next `bind`.
+  void unbind(const binding& at, u64 bytes, bool lasts);
 
   /// Launched and watched work: how much has been started, and how much has ended.
   [[nodiscard]] u64 started() const { return started_; }
@@ -91,7 +93,14 @@ class backend {
   /// `local_state` that belongs at the start of that memory.
   void place(char* memory, char* region_view, local_state& state);
 
-  void note_started() { ++started_; }
+  /// New work on a participant that has failed cannot run, and `wait` must say so again.
+  void note_started() {
+    reported = false;
+    ++started_;
+  }
+
+  /// Keeps a fault of the context that follows the first cause, since it ruins the context.
+  void note_later_fault(const std::string& text);
   void note_ended() { ++ended_; }
 
  private:
@@ -110,6 +119,8 @@ class backend {
   arena arena_;
   u32 last_serial_ = 0;
   std::optional<error> described_;
+  std::string later_fault_;
+  std::map<u32, std::pair<binding, u64>> kept_;  // by handle
 };
 
 }  // namespace usher::detail

@@ -99,6 +99,7 @@ class cuda_backend final : public backend {
   void report_fault(CUresult result) {
     fail({errc::kernel_fault, no_object, 0},
          error{errc::kernel_fault, describe(result), {}, facts().name});
+    note_later_fault(describe(result));
   }
 
   void follow_work() noexcept {

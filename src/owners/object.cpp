@@ -25,13 +25,14 @@ class object::state {
         owner->control(opening, std::as_writable_bytes(std::span{&pinned_offset, 1}), label);
     handle = static_cast<u32>(opened.value);
     awaits_other_machines = opened.extra != 0;
+    lasts_ = owner->shared().host.shared != 0 && !opening.name.str().empty();
     name = display_name(opening.name.str(), spec.kind, handle);
   }
 
   ~state() {
     flush_posts(owner->host().port_to(no_object));  // a post must not outlive its object
     owner->try_control({.what = order::close, .handle = handle});
-    for (const auto& [who, held] : bindings_) who->unbind(held.at, held.bytes);
+    for (const auto& [who, held] : bindings_) who->unbind(held.at, held.bytes, lasts_);
   }
 
   state(const state&) = delete;
@@ -58,7 +59,7 @@ class object::state {
                        {}, name);
       }
     } catch (...) {
-      who.unbind(*at, given);
+      who.unbind(*at, given, lasts_);
       throw;
     }
     return bindings_[&who] = {*at, given};
@@ -80,6 +81,7 @@ class object::state {
            spec.kind == object_kind::work_queue;
   }
 
+  bool lasts_ = false;  // as long as the arbiter, whoever closes it
   std::mutex mutex_;
   std::map<backend*, bound> bindings_;
 };

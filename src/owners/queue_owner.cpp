@@ -73,7 +73,7 @@ void queue_owner::close() const {
   ask(object_, op::close, load(&round_));
 }
 
-void queue_owner::reset() {
+void queue_owner::reset() const {
   const profiler_range range{"usher::reset"};
   const port to = object_.host().to;
   const u32 next = load(&round_) + 1;

@@ -22,7 +22,7 @@ mutex::mutex(arbiter& owner, const object_name& name)
     : object_holder{owner, name, {.kind = object_kind::mutex}},
       mutex_ref{access::make<mutex_ref>(object_.host())} {}
 
-mutex_ref mutex::ref(const participant& who) const {
+mutex_ref mutex::ref(const participant& who) const& {
   return access::make<mutex_ref>(object_.bind(who));
 }
 
@@ -31,7 +31,7 @@ void mutex::recover() const { recover_lock(object_, 0); }
 mutex_array::mutex_array(arbiter& owner, std::uint64_t size, const object_name& name)
     : object_{owner, name, {.kind = object_kind::mutex_array, .size = size}} {}
 
-mutex_array_ref mutex_array::ref(const participant& who) const {
+mutex_array_ref mutex_array::ref(const participant& who) const& {
   return access::make<mutex_array_ref>(object_.bind(who), size());
 }
 
@@ -48,7 +48,7 @@ counting_semaphore::counting_semaphore(arbiter& owner, std::uint64_t permits,
     : object_holder{owner, name, {.kind = object_kind::counting_semaphore, .initial = permits}},
       counting_semaphore_ref{access::make<counting_semaphore_ref>(object_.host())} {}
 
-counting_semaphore_ref counting_semaphore::ref(const participant& who) const {
+counting_semaphore_ref counting_semaphore::ref(const participant& who) const& {
   return access::make<counting_semaphore_ref>(object_.bind(who));
 }
 
@@ -56,7 +56,7 @@ barrier::barrier(arbiter& owner, std::uint64_t parties, const object_name& name)
     : object_holder{owner, name, {.kind = object_kind::barrier, .size = parties}},
       barrier_ref{access::make<barrier_ref>(object_.host(), object_.team_limit())} {}
 
-barrier_ref barrier::ref(const participant& who) const {
+barrier_ref barrier::ref(const participant& who) const& {
   return access::make<barrier_ref>(object_.bind(who), object_.team_limit());
 }
 

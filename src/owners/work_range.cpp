@@ -5,7 +5,9 @@ namespace usher {
 work_range::work_range(arbiter& owner, std::uint64_t size, const object_name& name)
     : object_{owner, name, {.kind = detail::object_kind::work_range, .size = size}} {}
 
-work_range_ref work_range::ref(const participant& who) const { return make_ref(object_.bind(who)); }
+work_range_ref work_range::ref(const participant& who) const& {
+  return make_ref(object_.bind(who));
+}
 
 std::uint64_t work_range::size() const { return object_.spec().size; }
 

@@ -55,12 +55,12 @@ TEST_CASE("options outside their limits are refused") {
   }
 }
 
-TEST_CASE("one name is one object, and must be asked for alike") {
+TEST_CASE("a name belongs to one live object") {
   rig rig;
   const usher::atomic<u64> first{rig.arbiter, 5, "x"};
-  const usher::atomic<u64> second{rig.arbiter, 9, "x"};
-  CHECK(second.fetch_add(1) == 5);
-  CHECK(first.load() == 6);
+  CHECK(refusal_of<usher::atomic<u64>>(rig.arbiter, u64{9}, "x") ==
+        summary(errc::name_in_use, "x", ""));
+  CHECK(first.load() == 5);
   const std::string mismatch = summary(errc::mismatch, "x", "");
   CHECK(refusal_of<usher::atomic<double>>(rig.arbiter, 0.0, "x") == mismatch);
   CHECK(refusal_of<usher::mutex>(rig.arbiter, "x") == mismatch);

@@ -25,3 +25,7 @@ usher_add_gpu_run(gpu_compute_sanitizer
   "${CMAKE_CURRENT_SOURCE_DIR}/under_sanitizer.sh" $<TARGET_FILE:gpu_test>)
 set_tests_properties(gpu_launch_blocking PROPERTIES ENVIRONMENT CUDA_LAUNCH_BLOCKING=1)
 set_tests_properties(gpu_one_connection PROPERTIES ENVIRONMENT CUDA_DEVICE_MAX_CONNECTIONS=1)
+
+# The soak's kernel has every primitive, in divergent branches.
+add_test(NAME group_masks COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/check_masks.sh" $<TARGET_FILE:usher-soak>)
+set_tests_properties(group_masks PROPERTIES SKIP_RETURN_CODE 77)

@@ -83,6 +83,19 @@ TEST_CASE("a CPU participant's ref in the user's own kernel is an error", "[misu
   CHECK(cudaDeviceSynchronize() == cudaSuccess);
 }
 
+TEST_CASE("work that is watched on a failed participant is reported again", "[misuse]") {
+  session s;
+  const usher::participant gpu = s.arbiter.attach_gpu(0);
+  const usher::atomic<u64> next{s.arbiter, 0, "next"};
+  const usher::buffer<u32> too_short{s.arbiter, 1, "drawn"};
+  for (int launch = 0; launch < 2; ++launch) {
+    start(gpu, ticket_kernel(), {2}, ticket_job{next.ref(gpu), too_short.ref(gpu)});
+    const std::optional<usher::error> cause = failure_of(s.arbiter);
+    REQUIRE(cause.has_value());
+    CHECK(cause->code() == usher::errc::out_of_range);
+  }
+}
+
 // Hidden from a plain run: a trap ends CUDA for the whole process.
 TEST_CASE("a kernel that traps holding a lock is reported to its waiters", "[.trap]") {
   using clock = std::chrono::steady_clock;

@@ -55,7 +55,7 @@ TEST_CASE("nobody passes a barrier before all have arrived, phase after phase") 
                            all.count(p),
                            as_teams};
     };
-    const usher::barrier_ref& mine = meeting;
+    const usher::barrier_ref mine = meeting.host_ref();
     all.run(rig, make, meet_and_look{mine, stamps.data(), misses.data(), all.threads, 0, 1, false});
     CAPTURE(as_teams);
     CHECK(count_other_than(misses, 0) == 0);
@@ -90,7 +90,7 @@ void check_reductions(rig& rig, bool as_teams) {
     return kernel{meeting.ref(p), values.ref(p).data(), results.ref(p).data(),
                   first,          all.count(p),         as_teams};
   };
-  const usher::barrier_ref& mine = meeting;
+  const usher::barrier_ref mine = meeting.host_ref();
   all.run(rig, make, kernel{mine, values.data(), results.data(), 0, 1, false});
 
   CAPTURE(sizeof(T), std::is_integral_v<T>, as_teams);

@@ -17,7 +17,7 @@ void check_exclusion(rig& rig, u64 count) {
   host_threads hosts{2, [&](unsigned thread) {
                        for (u64 me = thread * on_host; me < (thread + 1) * on_host; ++me) {
                          const u64 which = take_locks::chosen(me, count);
-                         const usher::mutex_ref& single = lock;
+                         const usher::mutex_ref single = lock.host_ref();
                          lock_and_write(count == 1 ? single : locks[which], books[which], me);
                        }
                      }};

@@ -18,7 +18,7 @@ TEST_CASE("no more threads hold permits than there are, and none is lost to a ti
       launch(p, 1001, use_permits{permits.ref(p), inside.ref(p), most.ref(p)});
       visits += 1001;
     }
-    for (u64 me = 0; me < on_host; ++me) use_permit(permits, inside, most, me);
+    for (u64 me = 0; me < on_host; ++me) use_permit(permits.host_ref(), inside, most, me);
     rig.arbiter.wait();
   });
   CHECK(inside.load() == visits << 32);

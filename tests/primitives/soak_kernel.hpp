@@ -82,9 +82,9 @@ USHER_HOST_DEVICE void take_step(const Objects& on, step now) {
       break;
     case deed::lock:
     case deed::lock_one: {
-      const usher::mutex_ref& single = on.lock;
       const bool of_many = now.what() == deed::lock_one;
-      const usher::lock_guard guard{of_many ? on.locks[now.lock()] : single};
+      const auto guard =
+          of_many ? usher::lock_guard{on.locks[now.lock()]} : usher::lock_guard{on.lock};
       on.guarded[of_many ? now.lock() : lock_count] += now.dice;
       break;
     }

@@ -26,7 +26,7 @@ inline void expect(bool holds, const std::string& otherwise = "a check failed",
 
 /// The error that `call` throws, or one with `errc::ok`.
 template <class Call>
-error error_of(Call call) {
+error error_of(const Call& call) {
   try {
     call();
   } catch (const error& thrown) {

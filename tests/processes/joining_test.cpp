@@ -76,6 +76,25 @@ TEST_CASE("the region may have another address for a participant than for the ar
   CHECK(both.wait() == 0);
 }
 
+TEST_CASE("a process has a name open once, and a shared object outlives its owner", "[joining]") {
+  const unique_name name;
+  arbiter host = create(name);
+  const participant cpu = host.attach_cpu();
+  atomic_ref<int> early;
+  {
+    const atomic<int> count{host, 5, "count"};
+    CHECK(error_of([&] { return atomic<int>{host, 0, "count"}; }).code() == errc::name_in_use);
+    early = count.ref(cpu);
+  }
+  cpu.launch(1, [early](std::size_t /*index*/) { early.fetch_add(1); });
+  host.wait();
+  const atomic<int> again{host, 0, "count"};
+  cpu.launch(
+      1, [early, late = again.ref(cpu)](std::size_t /*index*/) { late.fetch_add(early.load()); });
+  host.wait();
+  CHECK(again.load() == 12);
+}
+
 TEST_CASE("joining gives up at its time limit", "[joining]") {
   const unique_name name;
   const auto start = clock::now();

@@ -69,7 +69,7 @@ void locks_exclude(const member& me) {
   const atomic<uint32_t> guarded{me.host, 0, "guarded"};
   const buffer<uint32_t> plain{me.host, 1, object_name::per_machine("plain")};
   on_all_threads(me, times, [&](const participant* who) {
-    return [&, mine = who != nullptr ? lock.ref(*who) : mutex_ref{lock}] {
+    return [&, mine = who != nullptr ? lock.ref(*who) : lock.host_ref()] {
       const lock_guard hold{mine};
       const uint32_t before = plain[0];
       guarded.store(guarded.load() + 1);
@@ -114,7 +114,7 @@ void permits_bound_the_holders(const member& me) {
   const counting_semaphore permits{me.host, 2, "permits"};
   const atomic<int> inside{me.host, 0, "inside"};
   on_all_threads(me, 4, [&](const participant* who) {
-    return [&, mine = who != nullptr ? permits.ref(*who) : counting_semaphore_ref{permits}] {
+    return [&, mine = who != nullptr ? permits.ref(*who) : permits.host_ref()] {
       mine.acquire();
       expect(inside.fetch_add(1) < 2);
       inside.fetch_sub(1);

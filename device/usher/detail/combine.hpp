@@ -68,7 +68,8 @@ USHER_INLINE reply update_by_leader(Lanes group, const binding& at, op code, u64
 template <class T, class Lanes>
 USHER_INLINE reply update(Lanes group, const binding& at, op code, u64 operand,
                           memory_order order) {
-  u64 through = operand;  // the operands up to and including this lane's
+  // A load rides in a batch as an add of nothing.
+  u64 through = code == op::load ? 0 : operand;  // the operands up to and including this lane's
   u64 before = 0;
   if (!is_alone(group)) {
     // The state's address names the participant and the object, and has its low bits free.

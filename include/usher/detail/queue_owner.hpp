@@ -28,7 +28,7 @@ class queue_owner {
   void push(task_bytes tasks, u32 destination) const;
 
   void close() const;
-  void reset();
+  void reset() const;
   [[nodiscard]] errc wait() const;
   [[nodiscard]] queue_stats stats() const;
 
@@ -36,7 +36,7 @@ class queue_owner {
 
  private:
   object object_;
-  u32 round_;  // accessed atomically
+  mutable u32 round_;  // accessed atomically
 };
 
 /// An open producer's token. It keeps the queue alive.
