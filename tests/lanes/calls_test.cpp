@@ -146,7 +146,7 @@ TEMPLATE_TEST_CASE("lanes with different operations take effect one after anothe
       const op code = codes.at(random() % usable);
       // Whole numbers of either sign, which a double adds without rounding.
       const std::int32_t whole = static_cast<std::int32_t>(random()) / 128;
-const auto operand = static_cast<TestType>(whole);
+      const auto operand = static_cast<TestType>(whole);
       const detail::binding at = lane_rig::bind(shared, rig.participant_of(warp));
       const u64 old =
           detail::require(at.to, detail::update<TestType>(group, at, code, detail::to_bits(operand),

@@ -51,7 +51,7 @@ struct lane_rig {
   void run(const std::function<void(u32, lane_group)>& body,
            const std::array<u32, warps>& masks = {all_lanes, all_lanes, all_lanes}) {
     std::vector<std::future<void>> running;
-running.reserve(warps);
+    running.reserve(warps);
     for (u32 number = 0; number < warps; ++number) {
       running.push_back(std::async(std::launch::async, [&, number] {
         simulated_warp warp{[this] { arbiter.abort("a collective call was misused"); }};

@@ -37,7 +37,7 @@ void check_task_size(rig& rig) {
   const usher::work_queue<parcel<Bytes>> queue{rig.arbiter};
   const usher::atomic_array<u64> by_height{rig.arbiter, top + 1};
   std::vector<parcel<Bytes>> seeds;
-seeds.reserve(roots);
+  seeds.reserve(roots);
   for (u32 i = 0; i < roots; ++i) seeds.push_back(parcel<Bytes>::make(top, i));
   queue.push(seeds);
   queue.close();

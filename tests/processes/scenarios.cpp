@@ -246,6 +246,7 @@ void mismatches_are_refused(const member& me) {
     refused("element type", [&] { return work_queue<int>{me.host, "agreed tasks"}; });
   }
   me.meet();
+  first.reset();
   const atomic_array<uint32_t> agreed{me.host, 4, 99, "agreed"};
   expect(agreed[3].load() == 7, "the first construction gives the initial value");
   const atomic<int> unnamed{me.host};

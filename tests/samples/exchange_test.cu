@@ -132,17 +132,17 @@ TEST_CASE_METHOD(three_participants, "a party may change its form and its place 
   CHECK(correct.load() == 12 * all.size() * 5);
 }
 
-TEST_CASE_METHOD(three_participants, "a host thread is a party, and a name opens the exchange") {
+TEST_CASE_METHOD(three_participants,
+                 "a host thread is a party, and a name belongs to one exchange") {
   const std::string name = GENERATE(std::string{"rows"}, std::string(63, 'n'));
   const usher::exchange<u64> rows{arbiter, 2, 4, name};
-  const usher::exchange<u64> again{arbiter, 2, 4, name};
-  CHECK(cause_of([&] { return usher::exchange<u64>{arbiter, 2, 5, name}; }) == errc::mismatch);
-  CHECK(cause_of([&] { return usher::exchange<double>{arbiter, 2, 4, name}; }) == errc::mismatch);
+  CHECK(cause_of([&] { return usher::exchange<u64>{arbiter, 2, 4, name}; }) == errc::name_in_use);
+  CHECK(cause_of([&] { return usher::exchange<u64>{arbiter, 3, 4, name}; }) == errc::mismatch);
 
   const usher::atomic<u64> correct{arbiter};
   all[0].launch_team(play{rows.ref(all[0], 0), correct.ref(all[0]), 0, 20});
   for (u64 round = 0; round < 20; ++round) {
-    const auto view = again.share(1, [&](u64 i) { return value_of(round, 1, i); });
+    const auto view = rows.share(1, [&](u64 i) { return value_of(round, 1, i); });
     CHECK(view.at(0, 3) == value_of(round, 0, 3));
   }
   arbiter.wait();
