@@ -23,7 +23,7 @@ struct arbiter_options {
   std::chrono::microseconds yield_time{10'000};
 
   /// Its longest sleep, which is the most that the first request after a lull waits.
-  std::chrono::microseconds longest_sleep{2'000};
+  std::chrono::microseconds longest_sleep{5'000};
 
   /// Waiters take the arbiter for dead when its heartbeat has not changed for this long.
   std::chrono::milliseconds heartbeat_limit{1'500};

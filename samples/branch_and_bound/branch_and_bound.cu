@@ -50,7 +50,7 @@ ruler shortest_ruler(sample::run& run, usher::work_queue<ruler>& queue,
   }
   run.arbiter.wait();
   queue.reset();
-  return by_length[best.load()];
+  return golomb::in_usual_direction(by_length[best.load()]);
 }
 
 bool solve(sample::run& run, std::uint64_t marks) {

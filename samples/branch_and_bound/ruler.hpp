@@ -28,6 +28,17 @@ struct alignas(16) ruler {
   }
 };
 
+/// Of a ruler and its mirror image, either of which may be found first, the one whose first gap is
+/// the smaller.
+inline ruler in_usual_direction(const ruler& found) {
+  ruler mirrored = found;
+  for (unsigned i = 0; i < found.count; ++i) {
+    mirrored.marks[i] =
+        static_cast<std::uint8_t>(found.length() - found.marks[found.count - 1 - i]);
+  }
+  return mirrored.marks[1] < found.marks[1] ? mirrored : found;
+}
+
 /// Follows a ruler mark by mark, to tell where the next one may go.
 class distances {
  public:
