@@ -54,7 +54,7 @@ double time_sections(usher::arbiter& arbiter, const std::vector<participant>& pa
     contend<<<contenders / static_cast<unsigned>(parts.size()), 1, 0, p.stream()>>>(
         lock_for(p), guarded.ref(p).data(), longest.get());
   });
-  verify(guarded[0] == contenders * sections_each, "the guarded word");
+  verify(guarded[0] == word{contenders} * sections_each, "the guarded word");
   waits.push_back(static_cast<double>(read_back(longest)) / 1e3);
   return seconds * 1e6 / (contenders * sections_each);
 }

@@ -38,6 +38,7 @@ __global__ void receive(usher::work_queue_ref<particle> queue, word* total) {
 double bytes_per_second(usher::arbiter& arbiter, const participant& from, const participant& to) {
   const usher::work_queue<particle> queue{arbiter};
   std::vector<particle> seeds;
+  seeds.reserve(streams);
   for (word stream = 0; stream < streams; ++stream) seeds.push_back({stream * per_stream, {}});
   queue.push_to(from.index(), seeds);
   queue.close();

@@ -103,7 +103,7 @@ std::optional<error> backend::trouble() const {
   const std::lock_guard lock{mutex_};
   const u64 word = failure_word();
   if (word == 0) return std::nullopt;
-  const error first = described_ ? *described_ : owner_.explain(unpack_failure(word), facts_.name);
+  error first = described_ ? *described_ : owner_.explain(unpack_failure(word), facts_.name);
   if (later_fault_.empty()) return first;
   return error{errc::kernel_fault, later_fault_ + ", after: " + first.what(), {}, facts_.name};
 }
