@@ -14,9 +14,19 @@ using usher::participant;
 
 constexpr unsigned block_threads = 256;
 constexpr unsigned blocks_each = 8;  // a full multiprocessor, where it holds 2,048 threads
+
+// How many of those blocks this architecture can hold at once.
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
+constexpr unsigned resident_blocks = 8;
+#elif __CUDA_ARCH__ == 750
+constexpr unsigned resident_blocks = 4;
+#else
+constexpr unsigned resident_blocks = 6;
+#endif
+
 constexpr std::uint32_t elements = 65'536;
 
-__global__ __launch_bounds__(block_threads, blocks_each) void add_with_usher(
+__global__ __launch_bounds__(block_threads, resident_blocks) void add_with_usher(
     usher::atomic_ref<std::uint64_t> counter, unsigned calls, word* total) {
   word sum = 0;
   for (unsigned i = 0; i < calls; ++i) sum += counter.fetch_add(1, usher::memory_order::relaxed);
@@ -24,9 +34,9 @@ __global__ __launch_bounds__(block_threads, blocks_each) void add_with_usher(
 }
 
 template <bool System>
-__global__ __launch_bounds__(block_threads, blocks_each) void add_natively(word* counter,
-                                                                           unsigned calls,
-                                                                           word* total) {
+__global__ __launch_bounds__(block_threads, resident_blocks) void add_natively(word* counter,
+                                                                               unsigned calls,
+                                                                               word* total) {
   const unsigned lane = threadIdx.x % 32;
   word sum = 0;
   for (unsigned i = 0; i < calls; ++i) {

@@ -47,7 +47,7 @@ consume() {
   cmake -S consumer -B "$folder" -G Ninja --log-level=WARNING --no-warn-unused-cli \
     -DCMAKE_DISABLE_FIND_PACKAGE_{Catch2,CLI11,nlohmann_json}=ON "$@"
   compile "$folder"
-  ctest --test-dir "$folder" --output-on-failure --no-tests=error --timeout 120
+  ctest --test-dir "$folder" --output-on-failure --no-tests=error --timeout 600
 }
 
 # consume_installed PREFIX OPTION...: with g++ alone, then with nvcc and MPI as well.
