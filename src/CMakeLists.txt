@@ -19,13 +19,17 @@ add_library(usher
   runtime/home.cpp
   runtime/runtime.cpp
   runtime/runtime_wait.cpp
+  services/atomic_proxy.cpp
   services/atomic_service.cpp
+  services/barrier_line.cpp
+  services/barrier_proxy.cpp
   services/barrier_service.cpp
+  services/mutex_proxy.cpp
   services/mutex_service.cpp
-  services/proxy_service.cpp
   services/queue_service.cpp
   services/queue_tree.cpp
   services/range_service.cpp
+  services/relay.cpp
   services/semaphore_service.cpp
   services/services.cpp
   services/task_pool.cpp

@@ -105,8 +105,9 @@ struct region {
     if (machine_of(who) == host.machine && channel_of(who) < max_channels) {
       return host.names.at(channel_of(who)).str();
     }
-    return "m" + std::to_string(machine_of(who)) + "/" +
-           (is_host(who) ? "host" : "#" + std::to_string(channel_of(who)));
+    std::string machine = "m" + std::to_string(machine_of(who));
+    if (is_stand_in(who)) return machine;
+    return machine + "/" + (is_host(who) ? "host" : "#" + std::to_string(channel_of(who)));
   }
 };
 

@@ -29,6 +29,7 @@ class mutex_service final : public service {
     ++out.changes;
     out.mark(trace_mark::kind::hold, lock.holder, index, lock.since);
     if (asked.code == op::abandon) {
+      lock.holder = culprit_of(asked);
       poison(lock, out);
     } else if (lock.waiting.empty()) {
       locks_.erase(found);
@@ -98,8 +99,7 @@ class mutex_service final : public service {
   }
 
   u64 size_;
-  std::array<u32, max_channels>
-      grants_{};  // of this machine's callers, and others of the same number
+  std::array<u32, channel_numbers> grants_{};
   std::unordered_map<u32, held_lock> locks_;  // a free lock has no entry
 };
 

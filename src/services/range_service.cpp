@@ -18,8 +18,7 @@ class range_service final : public service {
     if (asked.code != op::add) return reply{errc::protocol_error};
     if (culprit_) return reply{errc::peer_failed, *culprit_};
     const u64 first = next_;
-    // Past the largest size it stays put, so that late callers cannot wrap it round.
-    if (next_ < end_of_all) next_ += smaller(asked.with.value, end_of_all - next_);
+    next_ = advance_range(next_, asked.with.value);
     return reply{errc::ok, 0, first};
   }
 
@@ -30,14 +29,17 @@ class range_service final : public service {
   }
 
  private:
-  static constexpr u64 end_of_all = u64{1} << 63;
-
   u64 next_ = 0;
   std::set<caller_id> members_;
   std::optional<caller_id> culprit_;
 };
 
 }  // namespace
+
+u64 advance_range(u64 next, u64 count) {
+  constexpr u64 end_of_all = u64{1} << 63;
+  return next < end_of_all ? next + smaller(count, end_of_all - next) : next;
+}
 
 std::unique_ptr<service> make_range_service() { return std::make_unique<range_service>(); }
 

@@ -24,6 +24,13 @@ constexpr u32 channel_of(caller_id who) { return who & 0xff; }
 constexpr u32 machine_of(caller_id who) { return (who >> 8) - 1; }
 constexpr bool is_host(caller_id who) { return channel_of(who) >= max_participants; }
 
+inline constexpr u32 channel_numbers = 256;
+static_assert(max_channels < channel_numbers);
+
+/// The caller that takes locks for a whole machine. No channel has its number.
+constexpr caller_id stand_in_for(u32 machine) { return make_caller(machine, channel_numbers - 1); }
+constexpr bool is_stand_in(caller_id who) { return who == stand_in_for(machine_of(who)); }
+
 /// Says where a reply goes. It means nothing to a service.
 using ticket = u64;
 
@@ -33,6 +40,11 @@ struct request {
   caller_id from = 0;
   operands with{};
 };
+
+/// Who is to blame for an abandoned lock. A stand-in names the caller that it held the lock for.
+constexpr caller_id culprit_of(const request& abandon) {
+  return is_stand_in(abandon.from) ? static_cast<caller_id>(abandon.with.second) : abandon.from;
+}
 
 /// A message between the arbiters of two neighbouring machines.
 struct letter {
@@ -48,6 +60,11 @@ struct letter {
     reply,
     withdraw,
     post,
+    broken,
+    // About a barrier.
+    arrivals,
+    noted,
+    released,
     // About a queue.
     welcome,
     want,
@@ -57,7 +74,6 @@ struct letter {
     close,
     cancel,
     finish,
-    broken,
   };
 
   struct fixed_part {

@@ -5,6 +5,8 @@
 
 #include <usher/detail/queue_protocol.hpp>
 
+#include "services/relay.hpp"
+
 namespace usher::detail {
 namespace {
 
@@ -41,6 +43,22 @@ class buffer_service final : public service {
     return reply{errc::protocol_error};
   }
 };
+
+std::unique_ptr<service> make_proxy(const object_spec& spec, u32 machine, u32 parent) {
+  switch (spec.kind) {
+    case object_kind::atomic:
+    case object_kind::atomic_array:
+    case object_kind::work_range:
+      return make_atomic_proxy(spec, parent);
+    case object_kind::mutex:
+    case object_kind::mutex_array:
+      return make_mutex_proxy(spec, machine, parent);
+    case object_kind::barrier:
+      return make_barrier_proxy(parent);
+    default:
+      return std::make_unique<relay>(parent);
+  }
+}
 
 }  // namespace
 
@@ -90,7 +108,7 @@ u64 pinned_bytes_for(const object_spec& spec) {
 std::unique_ptr<service> make_service(const service_setup& setup) {
   const object_spec& spec = setup.spec;
   if (spec.kind == object_kind::work_queue) return make_queue_service(setup);
-  if (setup.parent) return make_proxy_service(spec, *setup.parent);
+  if (setup.parent) return make_proxy(spec, setup.machine, *setup.parent);
   switch (spec.kind) {
     case object_kind::atomic:
     case object_kind::atomic_array:

@@ -26,11 +26,16 @@ std::unique_ptr<service> make_semaphore_service(const object_spec& spec);
 std::unique_ptr<service> make_barrier_service(const object_spec& spec);
 std::unique_ptr<service> make_queue_service(const service_setup& setup);
 
-/// Stands in for an object that lives further up the tree of machines.
-std::unique_ptr<service> make_proxy_service(const object_spec& spec, u32 parent);
+// These stand in for an object that lives further up the tree of machines.
+std::unique_ptr<service> make_atomic_proxy(const object_spec& spec, u32 parent);
+std::unique_ptr<service> make_mutex_proxy(const object_spec& spec, u32 machine, u32 parent);
+std::unique_ptr<service> make_barrier_proxy(u32 parent);
 
 /// Picks one of the above. The spec has passed `find_fault`.
 std::unique_ptr<service> make_service(const service_setup& setup);
+
+/// A work_range's counter stops at the largest size, so that late callers cannot wrap it round.
+u64 advance_range(u64 next, u64 count);
 
 /// What is wrong with a spec, or an empty string.
 std::string find_fault(const object_spec& spec);

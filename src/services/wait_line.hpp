@@ -25,6 +25,7 @@ class wait_line {
   }
 
   [[nodiscard]] bool empty() const { return entries_.empty(); }
+  [[nodiscard]] std::size_t size() const { return entries_.size(); }
 
   /// Answers the oldest request, and says whose it was.
   caller_id answer_first(reply with, outbox& out) {

@@ -47,24 +47,43 @@ class hub_rig {
   std::optional<reply> call(u32 who, u32 handle, op code, u64 value = 0) {
     const slot_tags tags = next_tags(who, 0, 0);
     wire(who).calls[0].head = encode(tags.head, {pack(heading{handle, code, 0}), value});
+    in_cells_.at(who) = false;
+    poll();
+    return answer(who);
+  }
+
+  /// Writes one lane's request in cells, and polls once.
+  std::optional<reply> call_with(u32 who, u32 handle, op code, operands with) {
+    const u32 cells = code == op::compare_exchange ? 2 : 1;
+    const slot_tags tags = next_tags(who, 0, cells);
+    call_slot& slot = wire(who).calls[0];
+    slot.cells[0] = encode(tags.cell(0), {with.index, with.value});
+    if (cells == 2) slot.cells[1] = encode(tags.cell(1), {with.index, with.second});
+    slot.head = encode(tags.head, {pack(heading{handle, code, cells}), 0});
+    in_cells_.at(who) = true;
     poll();
     return answer(who);
   }
 
   [[nodiscard]] std::optional<reply> answer(u32 who) const {
+    if (in_cells_.at(who)) return read(wire(who).calls[0].answers[0], tags_.at(who)[0].cell(0));
     return read(wire(who).calls[0].answer, tags_.at(who)[0].answer);
   }
 
   /// Writes a request, or with `op::withdraw` a withdrawal, into the first park slot.
-  void park(u32 who, u32 handle, op code) {
+  void park(u32 who, u32 handle, op code, operands with = {}) {
     const u32 number = ++parks_.at(who);
-    if (code != op::withdraw) wire(who).parks[0].index = encode(number, {0, 0});
-    wire(who).parks[0].head = encode(number, {pack(heading{handle, code, 0}), 0});
+    if (code != op::withdraw) wire(who).parks[0].index = encode(number, {with.index, 0});
+    wire(who).parks[0].head = encode(number, {pack(heading{handle, code, 0}), with.value});
+  }
+
+  [[nodiscard]] std::optional<reply> park_answer(u32 who) const {
+    return read(wire(who).parks[0].answer, parks_.at(who));
   }
 
   /// The answer to the last `park`, or `retry` while there is none.
   [[nodiscard]] errc parked(u32 who) const {
-    return read(wire(who).parks[0].answer, parks_.at(who)).value_or(reply{errc::retry}).code;
+    return park_answer(who).value_or(reply{errc::retry}).code;
   }
 
   void post(u32 who, u32 handle, u32 index, u64 value) {
@@ -102,6 +121,7 @@ class hub_rig {
 
   os::mapping memory_{heap_offset + (1 << 20)};
   std::array<std::array<slot_tags, call_slots>, max_channels> tags_{};
+  std::array<bool, max_channels> in_cells_{};
   std::array<u32, max_channels> parks_{};
   std::array<u32, max_channels> posts_{};
 

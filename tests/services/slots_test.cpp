@@ -1,4 +1,4 @@
-// The switchboard, the lock services and the proxies, a step at a time.
+// The switchboard and the lock services, a step at a time.
 #include <algorithm>
 #include <array>
 #include <vector>
@@ -14,20 +14,6 @@ constexpr object_spec array_spec{
     .kind = object_kind::atomic_array, .type = scalar::uint64, .size = 32};
 constexpr object_spec mutex_spec{.kind = object_kind::mutex};
 constexpr object_spec permit_spec{.kind = object_kind::counting_semaphore, .initial = 1};
-
-/// Two machines that have both opened one object.
-struct pair_of_machines {
-  explicit pair_of_machines(const object_spec& spec)
-      : above{root.open(spec, "x")}, below{leaf.open(spec, "x")} {
-    leaf.mail_to(root);
-    root.mail_to(leaf);
-  }
-
-  hub_rig root{0, {.children = {1}}};
-  hub_rig leaf{1, {.parent = 0}};
-  u32 above;
-  u32 below;
-};
 
 }  // namespace
 
@@ -189,51 +175,6 @@ TEST_CASE("a holder's fault reaches the lock's waiters, with its name") {
   CHECK(rig.call(waiting, lock, op::acquire).value_or(reply{}).extra == make_caller(0, holder));
   rig.call(waiting, lock, op::recover);
   CHECK(code_of(rig.call(waiting, lock, op::acquire)) == errc::ok);
-}
-
-TEST_CASE("adds that meet on a machine travel as one letter") {
-  pair_of_machines both{counter_spec};
-  std::vector<u32> callers;
-  for (u64 amount = 1; amount <= 4; ++amount) {
-    callers.push_back(both.leaf.attach());
-    CHECK(!both.leaf.call(callers.back(), both.below, op::add, amount));
-  }
-  // The first goes at once, and the others gather while it is away.
-  for (int batch = 0; batch < 2; ++batch) {
-    CHECK(both.leaf.mail_to(both.root) == 1);
-    both.root.call(host_channel(0), both.above, op::add, 100);
-    CHECK(both.root.mail_to(both.leaf) == 1);
-  }
-  CHECK(both.leaf.mail_to(both.root) == 0);
-  const std::array<u64, 4> expected{0, 101, 103, 106};
-  for (std::size_t i = 0; i < 4; ++i)
-    CHECK(value_of(both.leaf.answer(callers[i])) == expected.at(i));
-}
-
-TEST_CASE("a grant that crosses its withdrawal between machines is given back") {
-  pair_of_machines both{GENERATE(mutex_spec, permit_spec)};
-  const u32 hasty = both.leaf.attach();
-  both.leaf.park(hasty, both.below, op::acquire);
-  both.leaf.poll();
-  both.leaf.mail_to(both.root);
-  both.leaf.park(hasty, both.below, op::withdraw);
-  both.leaf.poll();
-  both.leaf.mail_to(both.root);
-  CHECK(code_of(both.root.call(host_channel(0), both.above, op::acquire)) == errc::busy);
-  both.root.mail_to(both.leaf);
-  both.leaf.mail_to(both.root);
-  CHECK(code_of(both.root.call(host_channel(0), both.above, op::acquire)) == errc::ok);
-}
-
-TEST_CASE("a grant on its way to a participant that has failed is nobody's") {
-  pair_of_machines both{mutex_spec};
-  const u32 who = both.leaf.attach();
-  both.leaf.call(who, both.below, op::acquire);
-  both.leaf.arbiter.fail(who, {errc::kernel_fault, no_object, 0});
-  both.leaf.mail_to(both.root);
-  both.root.mail_to(both.leaf);
-  CHECK(code_of(both.root.call(host_channel(0), both.above, op::acquire)) == errc::owner_died);
-  CHECK(both.leaf.arbiter.take_snapshot().objects.at(0).holders.empty());
 }
 
 }  // namespace usher::detail
