@@ -6,7 +6,7 @@
 
 #include "build/everything.hpp"
 #include "gpu/driver_calls.hpp"
-#include "gpu/session.hpp"
+#include "gpu/fixture.hpp"
 #include "support/catch.hpp"
 
 namespace build_test {
@@ -125,7 +125,7 @@ TEST_CASE("the job that NVRTC compiles counts exactly on CPU threads", "[anywher
 TEST_CASE("a kernel from NVRTC counts exactly", "[gpu]") {
   gpu_test::skip_without_gpu();
   const std::string code = compile(first_gpus_architecture());
-  gpu_test::session s;
+  gpu_test::fixture s;
   const usher::participant gpu = s.arbiter.attach_gpu(0);
   const usher::context_scope scope = gpu.make_current();
   CUmodule module = nullptr;

@@ -97,7 +97,7 @@ void check_serializable_run(usher::arbiter& arbiter, const std::vector<usher::pa
 }
 
 TEST_CASE("all lanes of many warps take one lock", "[grids]") {
-  session s;
+  fixture s;
   const tally counts{s.arbiter, {64}, 1, 1};
   counts.start_on(s.arbiter.attach_gpu(0));
   s.arbiter.wait();
@@ -105,7 +105,7 @@ TEST_CASE("all lanes of many warps take one lock", "[grids]") {
 }
 
 TEST_CASE("counters and locks finish in a grid ten times what is resident", "[grids]") {
-  session s{{.pinned_bytes = std::size_t{64} << 20}};
+  fixture s{{.pinned_bytes = std::size_t{64} << 20}};
   const tally counts{s.arbiter, ten_times_resident(), 1, 128};
   counts.start_on(s.arbiter.attach_gpu(0));
   s.arbiter.wait();
@@ -113,7 +113,7 @@ TEST_CASE("counters and locks finish in a grid ten times what is resident", "[gr
 }
 
 TEST_CASE("a queue finishes in a grid ten times what is resident", "[grids]") {
-  session s;
+  fixture s;
   const usher::participant gpu = s.arbiter.attach_gpu(0);
   forest trees{s.arbiter};
   trees.plant(22);
@@ -125,7 +125,7 @@ TEST_CASE("a queue finishes in a grid ten times what is resident", "[grids]") {
 }
 
 TEST_CASE("a team that is not resident is told so", "[grids]") {
-  session s{{.team_limit = 200ms}};
+  fixture s{{.team_limit = 200ms}};
   const usher::participant gpu = s.arbiter.attach_gpu(0);
   grid shape = ten_times_resident();
   SECTION("it has more threads than the GPU holds") {}
@@ -149,7 +149,7 @@ TEST_CASE("a team that is not resident is told so", "[grids]") {
 
 TEST_CASE("calls from divergent branches and partial warps are exact", "[divergent]") {
   const divergent_kernels kernels = GENERATE(optimized_kernels(), debug_kernels());
-  session s;
+  fixture s;
   const usher::participant gpu = s.arbiter.attach_gpu(0);
   for (const grid& shape : {grid{40, 256}, grid{100, 77}, grid{50, {5, 3, 7}}, grid{200, 1}}) {
     CAPTURE(kernels.build, shape.blocks, shape.block.x);
@@ -164,7 +164,7 @@ TEST_CASE("calls from divergent branches and partial warps are exact", "[diverge
 }
 
 TEST_CASE("groups of lanes that meet after a sleep keep their members", "[divergent]") {
-  session s;
+  fixture s;
   const usher::atomic<std::uint64_t> steps{s.arbiter};
   const usher::atomic<std::uint64_t> peak{s.arbiter};
   constexpr std::size_t threads = 20'000;
@@ -175,7 +175,7 @@ TEST_CASE("groups of lanes that meet after a sleep keep their members", "[diverg
 }
 
 TEST_CASE("a thousand launches accept no old response", "[replay]") {
-  session s;
+  fixture s;
   const usher::participant gpu = s.arbiter.attach_gpu(0);
   const tally counts{s.arbiter, {3, 96}, 1000, 48};
   for (int i = 0; i < 1000; ++i) counts.start_on(gpu);
@@ -184,7 +184,7 @@ TEST_CASE("a thousand launches accept no old response", "[replay]") {
 }
 
 TEST_CASE("a thousand replays of a graph accept no old response", "[replay]") {
-  session s;
+  fixture s;
   const usher::participant gpu = s.arbiter.attach_gpu(0);
   const tally counts{s.arbiter, {3, 96}, 1000, 48};
   const usher::context_scope scope = gpu.make_current();
@@ -203,12 +203,12 @@ TEST_CASE("a thousand replays of a graph accept no old response", "[replay]") {
 }
 
 TEST_CASE("a GPU and CPU threads finish when kernels take turns", "[serialized]") {
-  session s;
+  fixture s;
   check_serializable_run(s.arbiter, {s.arbiter.attach_gpu(0), s.arbiter.attach_cpu(2)});
 }
 
 TEST_CASE("partitions finish when kernels take turns", "[serialized]") {
-  session s;
+  fixture s;
   check_serializable_run(s.arbiter, s.arbiter.split_gpu(0, 2));
 }
 

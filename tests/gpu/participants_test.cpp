@@ -41,7 +41,7 @@ TEST_CASE("a stream from the runtime is a participant", "[attach]") {
   cudaStream_t stream = own.get();
   SECTION("one of the user's own") {}
   SECTION("the default stream") { stream = nullptr; }
-  session s;
+  fixture s;
   const usher::participant p = s.arbiter.attach_stream(stream);
   CHECK(p.stream() == stream);
   CHECK(p.context() == context_now());
@@ -53,7 +53,7 @@ TEST_CASE("the runtime's context is a participant that watches other streams", "
   skip_without_gpu();
   check_cuda(cudaSetDevice(0));
   const std::vector<owned_stream> streams{make_stream(), make_stream(), make_stream()};
-  session s;
+  fixture s;
   const usher::participant p = s.arbiter.attach_context(context_now());
   const grid shape{16};
   const tally counts{s.arbiter, shape, streams.size(), 32};
@@ -72,7 +72,7 @@ TEST_CASE("a context or stream from the driver API is a participant", "[attach]"
   const CUctx_st* const before = context_now();
   const bool by_stream = GENERATE(false, true);
   CAPTURE(by_stream);
-  session s;
+  fixture s;
   const usher::participant p =
       by_stream ? s.arbiter.attach_stream(stream.get()) : s.arbiter.attach_context(context.get());
   CHECK(p.context() == context.get());
@@ -85,7 +85,7 @@ TEST_CASE("two full contexts share counters and locks and search T1 exactly", "[
   skip_without_gpu();
   const auto first = make_context();
   const auto second = make_context();
-  session s;
+  fixture s;
   const std::vector all{s.arbiter.attach_context(first.get()),
                         s.arbiter.attach_context(second.get())};
   check_tally(s.arbiter, all);
@@ -108,7 +108,7 @@ TEST_CASE("two full contexts share counters and locks and search T1 exactly", "[
 }
 
 TEST_CASE("unequal partitions run side by side and share the work", "[partitions]") {
-  session s;
+  fixture s;
   const unsigned whole = attribute(cudaDevAttrMultiProcessorCount);
   CHECK_THROWS_AS(s.arbiter.partition_gpu(0, {whole, whole}), usher::error);
   const std::vector all = s.arbiter.partition_gpu(0, {whole / 8, whole / 2});
@@ -137,7 +137,7 @@ TEST_CASE("a kernel that races CPU threads on one counter draws a permutation", 
   constexpr u64 cpu_draws = 20'000;
   constexpr u64 most_host_draws = 2'000'000;
 
-  session s;
+  fixture s;
   const usher::participant gpu = s.arbiter.attach_gpu(0);
   const usher::participant cpu = s.arbiter.attach_cpu(2);
   const usher::atomic<u64> next{s.arbiter};

@@ -34,7 +34,7 @@ TEST_CASE("waiting workers are released while another thread is blocked in CUDA"
   const blocker kind = GENERATE(blocker::lazy_load, blocker::free, blocker::second_arbiter);
   const release how = GENERATE(release::push_and_close, release::close, release::abort);
   CAPTURE(kind, how);
-  session s;
+  fixture s;
   const usher::participant gpu = s.arbiter.attach_gpu(0);
   const std::function<void()> call = prepare(kind);
   forest trees{s.arbiter};
@@ -67,7 +67,7 @@ TEST_CASE("waiting workers are released while another thread is blocked in CUDA"
 }
 
 TEST_CASE("a CPU participant's ref in the user's own kernel is an error", "[misuse]") {
-  session s;
+  fixture s;
   const usher::participant gpu = s.arbiter.attach_gpu(0);
   const usher::participant cpu = s.arbiter.attach_cpu();
   const usher::atomic<u64> next{s.arbiter, 0, "next"};
@@ -84,7 +84,7 @@ TEST_CASE("a CPU participant's ref in the user's own kernel is an error", "[misu
 }
 
 TEST_CASE("work that is watched on a failed participant is reported again", "[misuse]") {
-  session s;
+  fixture s;
   const usher::participant gpu = s.arbiter.attach_gpu(0);
   const usher::atomic<u64> next{s.arbiter, 0, "next"};
   const usher::buffer<u32> too_short{s.arbiter, 1, "drawn"};
@@ -99,7 +99,7 @@ TEST_CASE("work that is watched on a failed participant is reported again", "[mi
 // Hidden from a plain run: a trap ends CUDA for the whole process.
 TEST_CASE("a kernel that traps holding a lock is reported to its waiters", "[.trap]") {
   using clock = std::chrono::steady_clock;
-  session s;
+  fixture s;
   const usher::participant gpu = s.arbiter.attach_gpu(0);
   const usher::participant cpu = s.arbiter.attach_cpu();
   const usher::mutex lock{s.arbiter, "lock"};

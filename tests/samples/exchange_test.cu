@@ -5,7 +5,7 @@
 
 #include <usher/usher.hpp>
 
-#include "gpu/session.hpp"
+#include "gpu/fixture.hpp"
 #include "support/catch.hpp"
 
 namespace {

@@ -1,5 +1,5 @@
 // The samples on GPU 0: whole, in partitions, and beside CPU participants.
-#include "gpu/session.hpp"
+#include "gpu/fixture.hpp"
 #include "samples/program.hpp"
 #include "support/catch.hpp"
 

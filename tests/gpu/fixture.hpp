@@ -20,9 +20,9 @@ inline void skip_without_gpu() {
 }
 
 /// An arbiter that aborts if its test hangs, so that the test fails and the later ones still run.
-class session {
+class fixture {
  public:
-  explicit session(const usher::arbiter_options& options = {}) : arbiter{options} {
+  explicit fixture(const usher::arbiter_options& options = {}) : arbiter{options} {
     skip_without_gpu();
     watchdog_ = std::async(std::launch::async, [this, ended = ended_.get_future()] {
       if (ended.wait_for(std::chrono::seconds{20}) == std::future_status::ready) return;
@@ -30,10 +30,10 @@ class session {
     });
   }
 
-  ~session() { ended_.set_value(); }
+  ~fixture() { ended_.set_value(); }
 
-  session(const session&) = delete;
-  session& operator=(const session&) = delete;
+  fixture(const fixture&) = delete;
+  fixture& operator=(const fixture&) = delete;
 
   usher::arbiter arbiter;
 
