@@ -145,6 +145,7 @@ class engine::loop {
     if (time < next_stall_check_) return;
     const u64 limit = nanoseconds_in(options_.stall_limit);
     next_stall_check_ = time + limit / 16;
+    hub_.report_progress();
     if (hub_.changes() != changes_ || !hub_.is_stuck()) {
       changes_ = hub_.changes();
       moved_at_ = time;

@@ -94,7 +94,9 @@ void hub::dismiss(u32 channel_index, failure cause, bool failed) {
   if (!slots_.refuse(channel_index, cause)) return;
   failed_[channel_index] = failed;
   // After an abort, a waiter should hear of that, and not of a holder that noticed it first.
-  if (region_.abort_code() == errc::ok) part(slots_.caller(channel_index), failed);
+  if (region_.abort_code() != errc::ok) return;
+  hurry();
+  part(slots_.caller(channel_index), failed);
 }
 
 void hub::fail(u32 channel_index, failure cause) {

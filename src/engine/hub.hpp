@@ -41,6 +41,9 @@ class hub final : public request_handler {
   /// Tells the neighbours of an abort, once.
   void spread_abort();
 
+  /// Tells the parent of any progress that it could not see, and might take for a stall.
+  void report_progress();
+
   [[nodiscard]] u64 changes() const { return out_.changes; }
   [[nodiscard]] bool is_stuck() const;
   [[nodiscard]] snapshot take_snapshot() const;
@@ -81,6 +84,8 @@ class hub final : public request_handler {
 
   // hub_letters.cpp
   void send(u32 machine, const letter::fixed_part& head, std::span<const std::byte> body = {});
+  void hurry();
+  void read_abort(const letter& arrived);
   void read_letter(letter& arrived);
   void read_object_letter(entry& object, letter& arrived);
   void ask_parent_to_open(const entry& object);

@@ -29,11 +29,45 @@ void hub::spread_abort() {
   for (const u32 child : tree_.children) send(child, head, body);
 }
 
+void hub::report_progress() {
+  if (std::exchange(out_.unreported, false) && tree_.parent) {
+    send(*tree_.parent, {.what = letter::kind::progress});
+  }
+}
+
+/// The news that a caller has gone must not overtake its requests, here or further up: a dead lock
+/// holder's store would land after the next holder had repaired the data.
+void hub::hurry() {
+  if (!tree_.parent) return;
+  for (const auto& [handle, object] : objects_.all()) {
+    step(*object, [&](service& logic) { logic.hurry(out_); });
+  }
+  send(*tree_.parent, {.what = letter::kind::hurry});
+}
+
+void hub::read_abort(const letter& arrived) {
+  std::string text = byte_reader{arrived.body}.read_text();
+  // Only this machine knows for whom its stand-in holds or wants a lock.
+  if (arrived.head.answered.code == errc::stalled) {
+    text +=
+        "on machine " + std::to_string(region_.host.machine) + "\n" + to_string(take_snapshot());
+  }
+  region_.abort(arrived.head.answered.code, text);
+}
+
 void hub::read_letter(letter& arrived) {
   const letter::fixed_part& head = arrived.head;
   switch (head.what) {
     case letter::kind::abort:
-      region_.abort(head.answered.code, byte_reader{arrived.body}.read_text());
+      read_abort(arrived);
+      break;
+    case letter::kind::hurry:
+      hurry();
+      break;
+    case letter::kind::progress:
+      ++out_.changes;
+      out_.unreported = true;
+      report_progress();
       break;
     case letter::kind::gone:
       part(head.asked.from, head.number != 0);

@@ -26,6 +26,19 @@ class atomic_proxy final : public relay {
     return std::nullopt;
   }
 
+  void hurry(outbox& out) override {
+    const auto send_singly = [&](batch& members, std::size_t kept) {
+      for (const member& one : std::span{members}.subspan(kept)) {
+        relay::handle(one.asked, one.from, out);
+      }
+      members.resize(kept);
+    };
+    for (auto& [number, members] : away_) {
+      if (members.front().asked.code == op::compare_exchange) send_singly(members, 1);
+    }
+    for (auto& [which, members] : gathering_) send_singly(members, 0);
+  }
+
  private:
   struct member {
     request asked;

@@ -1,7 +1,5 @@
 #include "services/barrier_line.hpp"
 
-#include <map>
-
 #include "support/bytes.hpp"
 
 namespace usher::detail {
@@ -12,7 +10,7 @@ std::optional<reply> barrier_line::handle(const request& asked, ticket from, out
   if (broken_) return broken_;
   request follow_up = asked;
   follow_up.with.value = first_ + line_.size();
-  line_.push_back({{asked.from, asked.with.index, asked.with.value}, std::nullopt});
+  line_.push_back({{asked.from, asked.with.index, asked.with.value}, std::nullopt, true});
   ++out.changes;
   advance(out);
   return await(follow_up, from, out);
@@ -23,10 +21,17 @@ std::optional<reply> barrier_line::await(const request& asked, ticket from, outb
   const u64 number = asked.with.value;
   if (number - first_ < line_.size()) {
     if (broken_) return broken_;
+    line_[number - first_].will_ask = !asked.may_wait;
     return asked.may_wait ? waiting_.admit(asked, from, out) : reply{errc::busy, 0, number};
   }
-  // Two phases can pass without a party only if more threads arrive than there are parties.
-  return first_ - number <= last_count_ || last_kind_ == 0 ? last_result_ : reply{errc::mismatch};
+  const auto kept = kept_.extract(number);
+  return kept ? kept.mapped().result : reply{errc::mismatch};
+}
+
+void barrier_line::part(caller_id who, bool /*failed*/, outbox& out) {
+  waiting_.part(who, out);
+  for (place& one : line_) one.will_ask = one.will_ask && one.party.who != who;
+  std::erase_if(kept_, [who](const auto& k) { return k.second.who == who; });
 }
 
 void barrier_line::welcome(u32 machine, outbox& out) {
@@ -53,12 +58,11 @@ occupancy barrier_line::describe() const {
 }
 
 void barrier_line::release(std::size_t count, reply result, outbox& out) {
-  last_count_ = count;
-  last_kind_ = line_.at(count - 1).party.kind;
-  last_result_ = result;
   std::map<u32, u64> shares;
   for (std::size_t i = 0; i < count; ++i) {
-    if (const std::optional<u32> child = line_.front().child) ++shares[*child];
+    const place& leaving = line_.at(0);
+    if (leaving.child) ++shares[*leaving.child];
+    if (leaving.will_ask) kept_[first_ + i] = {leaving.party.who, result};
     line_.pop_front();
   }
   for (const auto& [child, share] : shares) {

@@ -1,8 +1,10 @@
 // What a barrier does on every machine: it keeps arrivals in line, its own and its children's, and
-// lets them go from the front. A child's arrivals keep their order, so a count says which are meant.
+// lets them go from the front. A child's arrivals keep their order, so a count says which are
+// meant.
 #pragma once
 
 #include <deque>
+#include <map>
 #include <set>
 
 #include "services/service.hpp"
@@ -21,7 +23,7 @@ class barrier_line : public service {
  public:
   std::optional<reply> handle(const request& asked, ticket from, outbox& out) final;
   void withdraw(ticket waiting, outbox& out) final { waiting_.withdraw(waiting, out); }
-  void part(caller_id who, bool /*failed*/, outbox& out) override { waiting_.part(who, out); }
+  void part(caller_id who, bool failed, outbox& out) override;
   void welcome(u32 machine, outbox& out) final;
   void receive(letter& arrived, outbox& out) override;
   [[nodiscard]] occupancy describe() const override;
@@ -30,6 +32,7 @@ class barrier_line : public service {
   struct place {
     arrival party;
     std::optional<u32> child;  // the machine that it came through
+    bool will_ask = false;     // its caller is not waiting here, and will ask for the result
   };
 
   /// Called when the line has grown.
@@ -45,13 +48,16 @@ class barrier_line : public service {
   [[nodiscard]] bool is_broken() const { return broken_.has_value(); }
 
  private:
+  struct kept_result {
+    caller_id who;
+    reply result;
+  };
+
   std::optional<reply> await(const request& asked, ticket from, outbox& out);
 
   std::deque<place> line_;
-  u64 first_ = u64{0} - 4;  // the front's number; every run sees it wrap
-  u64 last_count_ = 0;      // these three describe the latest release
-  u32 last_kind_ = 0;
-  reply last_result_;
+  u64 first_ = u64{0} - 4;           // the front's number; every run sees it wrap
+  std::map<u64, kept_result> kept_;  // by the number of an arrival that is yet to be asked after
   std::optional<reply> broken_;
   std::set<u32> children_;
   wait_line waiting_;  // each entry's value is the number of its arrival

@@ -248,7 +248,8 @@ void queue_service::receive(letter& arrived, outbox& out) {
   if (static_cast<i32>(head.round - round_) > 0) start_round(head.round);
   if (head.round != round_ && head.what != letter::kind::broken) return;
   ++out.changes;
-  if (head.what >= letter::kind::close) {
+  if (head.what == letter::kind::close || head.what == letter::kind::cancel ||
+      head.what == letter::kind::finish || head.what == letter::kind::broken) {
     learn(head.what, head.number, arrived.peer, out);
   } else if (head.what != letter::kind::welcome) {
     tree_.note(arrived);

@@ -51,7 +51,9 @@ struct letter {
   enum class kind : u8 {
     // About the run.
     abort,
+    hurry,
     gone,
+    progress,
     // About any object.
     open,
     opened,
@@ -113,6 +115,8 @@ struct outbox {
   u64 changes = 0;  // rises with progress, so that a stall can be told from polling
   u64 time = 0;     // zero unless a trace is being written
 
+  bool unreported = false;  // there has been progress that the parent machine cannot see
+
   void answer(ticket to, reply with) { replies.push_back({to, with}); }
 
   void mark(trace_mark::kind what, caller_id who, u64 value, u64 since = 0) {
@@ -159,6 +163,9 @@ class service {
 
   /// A participant has been given a ref, or a process has opened the object.
   virtual void enrol(caller_id /*who*/, outbox& /*out*/) {}
+
+  /// Sends the parent, now, every request that is being kept for a later batch.
+  virtual void hurry(outbox& /*out*/) {}
 
   /// A caller will ask nothing more. It may or may not have used this object.
   virtual void part(caller_id /*who*/, bool /*failed*/, outbox& /*out*/) {}

@@ -7,8 +7,8 @@
 
 #include "gpu/cuda_calls.hpp"
 #include "gpu/divergent_job.hpp"
-#include "gpu/kernels.hpp"
 #include "gpu/fixture.hpp"
+#include "gpu/kernels.hpp"
 #include "support/catch.hpp"
 
 namespace gpu_test {

@@ -47,6 +47,7 @@ class machine_tree {
     carry_all();
   }
 
+  hub_rig& operator[](u32 machine) { return rigs_.at(machine); }
   [[nodiscard]] u32 size() const { return static_cast<u32>(rigs_.size()); }
 
   tree_caller join(u32 machine) {

@@ -127,10 +127,10 @@ TEST_CASE("an atomic that is combined on every level of a tree is linearizable")
     if (!asking.contains(who)) {
       // Each seed has a favourite, so that its batches grow large. Adds keep the values moving.
       const op code = tree.roll(4) == 0 ? op::add : codes.at(seed % codes.size());
-      const operands with = code == op::compare_exchange
-                                ? operands{0, seen[who].empty() ? 0 : seen[who].back().left,
-                                           u64{tree.roll(1000)}}
-                                : operands{0, 1 + u64{tree.roll(1000)}};
+      const operands with =
+          code == op::compare_exchange
+              ? operands{0, seen[who].empty() ? 0 : seen[who].back().left, u64{tree.roll(1000)}}
+              : operands{0, 1 + u64{tree.roll(1000)}};
       asking[who] = {.code = code, .with = with};
       seen[who].push_back({tree.clock, 0, {}, 0});
       self.call(code, with);

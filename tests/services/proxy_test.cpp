@@ -83,8 +83,7 @@ TEST_CASE("of the compare-exchanges that meet on a machine, one travels") {
 TEST_CASE("a batch of a range's chunks cannot wrap round") {
   constexpr u64 end = u64{1} << 63;
   CHECK(ask_together({.kind = object_kind::work_range, .size = end}, op::add,
-                     {{0, 1}, {0, end}, {0, end}, {0, 1}},
-                     4) == std::vector<u64>{0, 1, end, end});
+                     {{0, 1}, {0, end}, {0, end}, {0, 1}}, 4) == std::vector<u64>{0, 1, end, end});
 }
 
 TEST_CASE("one grant serves a machine's waiters, and then the next machine has its turn") {
@@ -184,6 +183,85 @@ TEST_CASE("a holder's death is told to every machine, with its name, until one r
   tree.carry_all();
   CHECK(code_of(waiters[1].parked()) == errc::owner_died);
   CHECK(code_of(later.parked()) == errc::ok);
+}
+
+TEST_CASE("a dead holder's write that was kept for a batch lands before its lock is recovered") {
+  machine_tree tree{shared_lock, {0, 1}};
+  std::array<u32, 3> word{};
+  for (u32 machine = 0; machine < 3; ++machine) {
+    word.at(machine) = tree[machine].open(shared_word, "word");
+  }
+  const tree_caller heir = tree.join(0);
+  const tree_caller doomed = tree.join(2);
+  doomed.park(op::acquire);
+  tree.carry_all();
+
+  // The holder's request is kept on its own machine, or on the one above. The others' fail to swap,
+  // so that a compare-exchange which shares a batch with one is left undecided.
+  const op code = GENERATE(op::exchange, op::compare_exchange);
+  const u32 crowded = GENERATE(1U, 2U);
+  for (const tree_caller& other : tree.join_many(crowded, 2)) {
+    tree[crowded].call_with(other.channel, word.at(crowded), code, {0, 1, 1});
+  }
+  const operands write = code == op::exchange ? operands{0, 666} : operands{0, 0, 666};
+  tree[2].call_with(doomed.channel, word[2], code, write);
+  tree.up(2);
+  if (GENERATE(false, true)) {
+    tree.up(1);
+    tree.down(1);
+    tree.down(2);
+  }
+  doomed.fail();
+  tree.up(2);
+  tree.up(1);
+  REQUIRE(code_of(heir.call(op::acquire)) == errc::owner_died);
+  CHECK(value_of(tree[0].call(heir.channel, word[0], op::exchange, 0)) == 666);
+  tree.carry_all();
+  CHECK(value_of(tree[0].call(heir.channel, word[0], op::load)) == 0);
+}
+
+TEST_CASE("hand-overs within a machine count as progress on machine 0, and polling does not") {
+  machine_tree tree{shared_lock, {0, 1}};
+  const std::vector<tree_caller> users = tree.join_many(2, 3);
+  users[0].park(op::acquire);
+  users[1].park(op::acquire);
+  const auto changes = [&] {
+    tree[2].arbiter.report_progress();
+    tree.carry_all();
+    return tree[0].arbiter.changes();
+  };
+  const u64 before = changes();
+  users[2].call(op::acquire);
+  CHECK(changes() == before);
+  users[0].call(op::release);
+  CHECK(changes() == before + 1);
+  CHECK(changes() == before + 1);
+}
+
+TEST_CASE("each machine adds its own lock holders to the report of a stall") {
+  machine_tree tree{shared_lock, {0}};
+  tree.join(1).park(op::acquire);
+  tree.carry_all();
+  tree[0].shared().abort(errc::stalled, "first\n");
+  tree[0].arbiter.spread_abort();
+  tree.carry_all();
+  REQUIRE(tree.state(1).holders == name_list{"cpu"});
+  CHECK(tree[1].shared().abort_text() ==
+        "first\non machine 1\n" + to_string(tree[1].arbiter.take_snapshot()));
+}
+
+TEST_CASE("a party that asks after its phase gets that phase's sum, however many have passed") {
+  machine_tree tree{barrier_of(2), {0}};
+  const std::vector<tree_caller> parties = tree.join_many(GENERATE(0U, 1U), 6);
+  for (u64 i = 0; i < parties.size(); ++i) parties[i].call(op::arrive, {sum_of_u64, i});
+  tree.carry_all();
+  std::vector<u64> sums;
+  for (const tree_caller& one : parties) {
+    const reply first = one.answer().value_or(reply{errc::retry});
+    sums.push_back(
+        value_of(first.code == errc::busy ? one.call(op::await, {0, first.value}) : first));
+  }
+  CHECK(sums == std::vector<u64>{1, 1, 5, 5, 9, 9});
 }
 
 TEST_CASE("a machine's arrivals travel in batches, and one letter lets them all go") {

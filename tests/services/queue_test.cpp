@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <numeric>
 #include <random>
+#include <utility>
 
 #include "services/queue_rig.hpp"
 #include "services/tree_simulation.hpp"
@@ -130,6 +131,26 @@ TEST_CASE("the pool merges small parcels, and evicts only for a sender that will
   CHECK(pool.queued() == 2100);
   pool.clear();
   CHECK(pool.is_empty());
+}
+
+TEST_CASE("a queue that breaks on one machine is broken on its neighbour") {
+  queue_rig root;
+  queue_rig leaf{1, 0};
+  const auto carry = [](queue_rig& from, u32 number, queue_rig& to) {
+    for (letter& sent : std::exchange(from.out.letters, {})) {
+      sent.peer = number;
+      to.logic.receive(sent, to.out);
+    }
+  };
+  root.logic.welcome(1, root.out);
+  carry(root, 0, leaf);
+  queue_rig& unlucky = GENERATE(true, false) ? root : leaf;
+  unlucky.logic.enrol(unlucky.id(host), unlucky.out);
+  unlucky.logic.part(unlucky.id(host), true, unlucky.out);
+  carry(root, 0, leaf);
+  carry(leaf, 1, root);
+  CHECK(root.board().phase == queue_phase::broken);
+  CHECK(leaf.board().phase == queue_phase::broken);
 }
 
 TEST_CASE(
