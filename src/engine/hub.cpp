@@ -29,6 +29,8 @@ std::optional<reply> hub::serve(u32 handle, const request& asked, ticket from) {
     object->awaiting_calls.push_back(from);
     return std::nullopt;
   }
+  // A failed participant's thread may abandon its lock before the failure itself has been read.
+  if (asked.code == op::abandon && machine_of(asked.from) == region_.host.machine) hurry();
   std::optional<reply> result;
   step(*object, [&](service& logic) { result = logic.handle(asked, from, out_); });
   return result;

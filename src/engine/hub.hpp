@@ -41,7 +41,7 @@ class hub final : public request_handler {
   /// Tells the neighbours of an abort, once.
   void spread_abort();
 
-  /// Tells the parent of any progress that it could not see, and might take for a stall.
+  /// Tells the parent of progress since the last report, or it might take a wait for a stall.
   void report_progress();
 
   [[nodiscard]] u64 changes() const { return out_.changes; }
@@ -102,6 +102,7 @@ class hub final : public request_handler {
   std::array<std::optional<tenancy>, max_participants> tenants_{};
   std::bitset<max_channels> failed_;
   u32 next_participant_ = 0;
+  u64 progress_reported_ = 0;
   std::array<byte_vector, max_processes> snapshots_{};
   std::map<u32, byte_vector> post_bag_;
   bool abort_spread_ = false;

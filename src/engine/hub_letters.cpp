@@ -30,7 +30,8 @@ void hub::spread_abort() {
 }
 
 void hub::report_progress() {
-  if (std::exchange(out_.unreported, false) && tree_.parent) {
+  const u64 progress = out_.changes - out_.echoes;
+  if (std::exchange(progress_reported_, progress) != progress && tree_.parent) {
     send(*tree_.parent, {.what = letter::kind::progress});
   }
 }
@@ -49,6 +50,8 @@ void hub::read_abort(const letter& arrived) {
   std::string text = byte_reader{arrived.body}.read_text();
   // Only this machine knows for whom its stand-in holds or wants a lock.
   if (arrived.head.answered.code == errc::stalled) {
+    const std::size_t room = region_.host.abort_text.characters.size() / 2;
+    if (text.size() > room) text.replace(room, std::string::npos, "...\n");
     text +=
         "on machine " + std::to_string(region_.host.machine) + "\n" + to_string(take_snapshot());
   }
@@ -66,7 +69,6 @@ void hub::read_letter(letter& arrived) {
       break;
     case letter::kind::progress:
       ++out_.changes;
-      out_.unreported = true;
       report_progress();
       break;
     case letter::kind::gone:

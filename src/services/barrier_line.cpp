@@ -21,11 +21,14 @@ std::optional<reply> barrier_line::await(const request& asked, ticket from, outb
   const u64 number = asked.with.value;
   if (number - first_ < line_.size()) {
     if (broken_) return broken_;
-    line_[number - first_].will_ask = !asked.may_wait;
+    place& mine = line_[number - first_];
+    if (mine.party.who != asked.from) return reply{errc::mismatch};
+    mine.will_ask = !asked.may_wait;
     return asked.may_wait ? waiting_.admit(asked, from, out) : reply{errc::busy, 0, number};
   }
-  const auto kept = kept_.extract(number);
-  return kept ? kept.mapped().result : reply{errc::mismatch};
+  const auto kept = kept_.find(number);
+  if (kept == kept_.end() || kept->second.who != asked.from) return reply{errc::mismatch};
+  return kept_.extract(kept).mapped().result;
 }
 
 void barrier_line::part(caller_id who, bool /*failed*/, outbox& out) {

@@ -33,7 +33,6 @@ class mutex_proxy final : public relay {
     if (asked.code == op::release && lock.turns_left != 0 && !lock.waiting.empty()) {
       --lock.turns_left;
       begin_hold(lock, lock.waiting.answer_first({}, out), out);
-      out.unreported = true;
       answer = reply{};
     } else {
       // The parent answers, so that once an unlock has returned, no machine finds the lock held.

@@ -26,7 +26,10 @@ void relay::enrol(caller_id who, outbox& out) {
 void relay::receive(letter& arrived, outbox& out) {
   if (arrived.head.what != letter::kind::reply) return;
   const reply answer = arrived.head.answered;
-  if (answer.code != errc::busy && answer.code != errc::timed_out) ++out.changes;
+  if (answer.code != errc::busy && answer.code != errc::timed_out) {
+    ++out.changes;
+    ++out.echoes;
+  }
   if (const auto done = pending_.extract(arrived.head.number)) {
     out.answer(done.mapped().from, answer);
   } else {

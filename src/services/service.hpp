@@ -113,9 +113,8 @@ struct outbox {
   std::vector<letter> letters;
   std::vector<trace_mark> marks;
   u64 changes = 0;  // rises with progress, so that a stall can be told from polling
+  u64 echoes = 0;   // those of `changes` that are only the parent machine's answers
   u64 time = 0;     // zero unless a trace is being written
-
-  bool unreported = false;  // there has been progress that the parent machine cannot see
 
   void answer(ticket to, reply with) { replies.push_back({to, with}); }
 

@@ -73,12 +73,12 @@ TEST_CASE("a participant's ring positions and tickets wrap with nothing lost") {
   await("the heartbeat", [&] { return peek(heartbeat) - 1 < u64{1} << 32; });
 }
 
-TEST_CASE("a barrier's phases wrap") {
+TEST_CASE("the numbers of a barrier's arrivals wrap") {
   rig rig;
   const usher::barrier meeting{rig.arbiter, 2};
-  std::vector<u32> phases;
+  std::vector<u32> numbers;
   for (int i = 0; i < 8; ++i) {
-    // An arrival that finds no slot to wait in is told its phase, and asks after it later.
+    // An arrival that finds no slot to wait in is told its number, and asks after it later.
     const detail::port to = object_of(meeting).host().to;
     const detail::reply first = call(to, detail::op::arrive, {}, usher::memory_order::acq_rel);
     const auto ask = [&] {
@@ -87,10 +87,10 @@ TEST_CASE("a barrier's phases wrap") {
     CHECK(ask() == errc::busy);
     meeting.arrive_and_wait();
     CHECK(ask() == errc::ok);
-    phases.push_back(static_cast<u32>(first.value));
+    numbers.push_back(static_cast<u32>(first.value));
   }
-  CHECK(is_about_to_wrap(phases.front()));
-  CHECK(has_wrapped(phases.back()));
+  CHECK(is_about_to_wrap(numbers.front()));
+  CHECK(has_wrapped(numbers.back()));
 }
 
 TEST_CASE("a queue's rounds and its producers' tokens wrap") {

@@ -130,6 +130,20 @@ TEST_CASE("tries that meet on a machine travel as one letter") {
   CHECK(code_of(hopeful[1].answer()) == errc::ok);
 }
 
+TEST_CASE("a machine leaves a lock's line with its last waiter") {
+  machine_tree tree{shared_lock, {0, 1}};
+  tree.join(0).call(op::acquire);
+  const std::vector<tree_caller> waiters = tree.join_many(2, 2);
+  for (const tree_caller& one : waiters) one.park(op::acquire);
+  for (const tree_caller& one : waiters) {
+    tree.carry_all();
+    CHECK(tree.state(0).waiters == name_list{"m1"});
+    one.park(op::withdraw);
+  }
+  tree.carry_all();
+  CHECK(tree.state(0).waiters.empty());
+}
+
 TEST_CASE("a grant that crosses its withdrawal between machines is given back") {
   machine_tree tree{GENERATE(shared_lock, shared_permit), {0}};
   const tree_caller other = tree.join(0);
@@ -211,7 +225,11 @@ TEST_CASE("a dead holder's write that was kept for a batch lands before its lock
     tree.down(1);
     tree.down(2);
   }
-  doomed.fail();
+  if (GENERATE(true, false)) {
+    doomed.fail();
+  } else {
+    doomed.park(op::abandon);  // in another slot than the write's
+  }
   tree.up(2);
   tree.up(1);
   REQUIRE(code_of(heir.call(op::acquire)) == errc::owner_died);
@@ -220,34 +238,41 @@ TEST_CASE("a dead holder's write that was kept for a batch lands before its lock
   CHECK(value_of(tree[0].call(heir.channel, word[0], op::load)) == 0);
 }
 
-TEST_CASE("hand-overs within a machine count as progress on machine 0, and polling does not") {
+TEST_CASE("work within a machine counts as progress on machine 0, and polling does not") {
   machine_tree tree{shared_lock, {0, 1}};
+  const u32 word = tree[2].open(shared_word, "word");
+  const u32 local_word = tree[2].open(shared_word);
   const std::vector<tree_caller> users = tree.join_many(2, 3);
   users[0].park(op::acquire);
   users[1].park(op::acquire);
   const auto changes = [&] {
+    tree.carry_all();
     tree[2].arbiter.report_progress();
     tree.carry_all();
     return tree[0].arbiter.changes();
   };
   const u64 before = changes();
   users[2].call(op::acquire);
+  tree[2].call(users[2].channel, word, op::load);
   CHECK(changes() == before);
   users[0].call(op::release);
   CHECK(changes() == before + 1);
-  CHECK(changes() == before + 1);
+  tree[2].call(users[2].channel, local_word, op::add, 1);
+  CHECK(changes() == before + 2);
 }
 
 TEST_CASE("each machine adds its own lock holders to the report of a stall") {
   machine_tree tree{shared_lock, {0}};
   tree.join(1).park(op::acquire);
   tree.carry_all();
-  tree[0].shared().abort(errc::stalled, "first\n");
+  const std::string report = std::string(GENERATE(10U, 5000U), '.') + "\n";
+  tree[0].shared().abort(errc::stalled, report);
   tree[0].arbiter.spread_abort();
   tree.carry_all();
   REQUIRE(tree.state(1).holders == name_list{"cpu"});
-  CHECK(tree[1].shared().abort_text() ==
-        "first\non machine 1\n" + to_string(tree[1].arbiter.take_snapshot()));
+  const std::string told = tree[1].shared().abort_text();
+  CHECK(told.starts_with(report.substr(0, 2000)));
+  CHECK(told.ends_with("\non machine 1\n" + to_string(tree[1].arbiter.take_snapshot())));
 }
 
 TEST_CASE("a party that asks after its phase gets that phase's sum, however many have passed") {
@@ -262,6 +287,39 @@ TEST_CASE("a party that asks after its phase gets that phase's sum, however many
         value_of(first.code == errc::busy ? one.call(op::await, {0, first.value}) : first));
   }
   CHECK(sums == std::vector<u64>{1, 1, 5, 5, 9, 9});
+}
+
+TEST_CASE("an arrival that is one too many waits for the next phase, and counts once") {
+  machine_tree tree{barrier_of(2), {0}};
+  const std::vector<tree_caller> parties = tree.join_many(1, 4);
+  for (u64 i = 0; i < 3; ++i) parties[i].park(op::arrive, {sum_of_u64, 1U << i});
+  tree.carry_all();
+  CHECK(value_of(parties[1].parked()) == 3);
+  CHECK(!parties[2].parked());
+  parties[3].park(op::arrive, {sum_of_u64, 8});
+  tree.carry_all();
+  CHECK(value_of(parties[2].parked()) == 12);
+}
+
+TEST_CASE("nobody can take the result of another's arrival") {
+  machine_tree tree{barrier_of(2), {}};
+  const std::vector<tree_caller> parties = tree.join_many(0, 3);
+  const operands number{0, parties[0].call(op::arrive).value_or(reply{}).value};
+  parties[2].park(op::await, number);
+  CHECK(code_of(parties[2].parked()) == errc::mismatch);
+  parties[1].call(op::arrive);
+  CHECK(code_of(parties[2].call(op::await, number)) == errc::mismatch);
+  CHECK(code_of(parties[0].call(op::await, number)) == errc::ok);
+}
+
+TEST_CASE("a machine that opens a broken barrier learns that it is broken") {
+  machine_tree tree{shared_word, {0}};
+  const u32 gate = tree[0].open(barrier_of(9), "gate");
+  tree[0].call_with(host_channel(0), gate, op::arrive, {});
+  tree[0].call_with(host_channel(0), gate, op::arrive, {sum_of_u64, 1});
+  const u32 late = tree[1].open(barrier_of(9), "gate");
+  tree.carry_all();
+  CHECK(code_of(tree[1].call(host_channel(0), late, op::arrive)) == errc::mismatch);
 }
 
 TEST_CASE("a machine's arrivals travel in batches, and one letter lets them all go") {
