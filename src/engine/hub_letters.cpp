@@ -47,6 +47,7 @@ void hub::hurry() {
 }
 
 void hub::read_abort(const letter& arrived) {
+  if (region_.abort_code() != errc::ok) return;  // every neighbour sends the news back
   std::string text = byte_reader{arrived.body}.read_text();
   // Only this machine knows for whom its stand-in holds or wants a lock.
   if (arrived.head.answered.code == errc::stalled) {

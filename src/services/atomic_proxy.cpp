@@ -28,7 +28,7 @@ class atomic_proxy final : public relay {
 
   void hurry(outbox& out) override {
     const auto send_singly = [&](batch& members, std::size_t kept) {
-      for (const member& one : std::span{members}.subspan(kept)) {
+      for (const open_request& one : std::span{members}.subspan(kept)) {
         relay::handle(one.asked, one.from, out);
       }
       members.resize(kept);
@@ -40,12 +40,7 @@ class atomic_proxy final : public relay {
   }
 
  private:
-  struct member {
-    request asked;
-    ticket from = 0;
-  };
-
-  using batch = std::vector<member>;
+  using batch = std::vector<open_request>;
   using key = std::pair<u32, op>;
 
   [[nodiscard]] bool combines(op code) const {
@@ -67,7 +62,7 @@ class atomic_proxy final : public relay {
     }
     request total = members.front().asked;
     if (total.code != op::compare_exchange) {
-      for (const member& next : std::span{members}.subspan(1)) {
+      for (const open_request& next : std::span{members}.subspan(1)) {
         total.with.value = fold(total.code, total.with.value, next.asked.with.value);
       }
     }
@@ -80,13 +75,13 @@ class atomic_proxy final : public relay {
     const batch& members = done.mapped();
     const key which{members.front().asked.with.index, members.front().asked.code};
     if (answer.code != errc::ok) {
-      for (const member& one : members) out.answer(one.from, answer);
+      for (const open_request& one : members) out.answer(one.from, answer);
     } else if (which.second == op::compare_exchange) {
       const batch undecided = judge(members, answer.value, out);
       batch& next = gathering_.at(which);
       next.insert(next.begin(), undecided.begin(), undecided.end());
     } else {
-      for (const member& one : members) {
+      for (const open_request& one : members) {
         out.answer(one.from, answer);
         answer.value = fold(which.second, answer.value, one.asked.with.value);
       }
@@ -101,7 +96,7 @@ class atomic_proxy final : public relay {
     const u64 after = first.value == before ? fold(op::exchange, before, first.second) : before;
     out.answer(members.front().from, {errc::ok, 0, before});
     batch undecided;
-    for (const member& one : std::span{members}.subspan(1)) {
+    for (const open_request& one : std::span{members}.subspan(1)) {
       const u64 expected = one.asked.with.value;
       const u64 seen = expected != after ? after : before;
       if (seen == expected) {

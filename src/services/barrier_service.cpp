@@ -43,15 +43,15 @@ class barrier_service final : public barrier_line {
   }
 
   /// Folds in the order of the values' bits, which depends on neither arrival nor attachment.
-  u64 reduce() {
+  [[nodiscard]] u64 reduce() const {
     const u32 kind = in_line().front().party.kind;
     if (kind == 0) return 0;
-    values_.clear();
-    for (std::size_t i = 0; i < parties_; ++i) values_.push_back(in_line()[i].party.value);
-    std::ranges::sort(values_);
+    std::vector<u64> values(parties_);
+    for (std::size_t i = 0; i < parties_; ++i) values[i] = in_line()[i].party.value;
+    std::ranges::sort(values);
     return with_scalar(static_cast<scalar>(kind & 0xff), [&]<class T>(T) {
-      u64 result = values_.front();
-      for (const u64 value : std::span{values_}.subspan(1)) {
+      u64 result = values.front();
+      for (const u64 value : std::span{values}.subspan(1)) {
         result = apply<T>(static_cast<op>(kind >> 8), result, value);
       }
       return result;
@@ -60,7 +60,6 @@ class barrier_service final : public barrier_line {
 
   u64 parties_;
   u64 counted_ = 0;  // arrivals at the front of the line that agree on this phase's kind
-  std::vector<u64> values_;
   std::set<caller_id> members_;
 };
 

@@ -22,6 +22,11 @@ class relay : public service {
   [[nodiscard]] occupancy describe() const override;
 
  protected:
+  struct open_request {
+    request asked;
+    ticket from = 0;
+  };
+
   /// Sends a request of the proxy's own, and returns its number, which rises from 1.
   u64 ask(const request& asked, outbox& out);
 
@@ -34,14 +39,9 @@ class relay : public service {
   virtual void hear(u64 /*number*/, reply /*answer*/, outbox& /*out*/) {}
 
  private:
-  struct forwarded {
-    request asked;
-    ticket from = 0;
-  };
-
   u32 parent_;
   u64 last_number_ = 0;
-  std::map<u64, forwarded> pending_;
+  std::map<u64, open_request> pending_;
 };
 
 }  // namespace usher::detail

@@ -5,9 +5,13 @@
 #include <utility>
 #include <vector>
 
+#include <usher/detail/arrival.hpp>
+
 #include "services/hub_rig.hpp"
 
 namespace usher::detail {
+
+inline constexpr u32 sum_of_u64 = reduction_kind(op::add, scalar::uint64);
 
 /// A participant on one of the machines, and its end of the object.
 struct tree_caller {

@@ -162,7 +162,6 @@ TEST_CASE("locks that are handed round a tree have one holder, reach everyone an
 
 TEST_CASE("a barrier across a tree gives every party each phase's sum") {
   constexpr u32 parties = random_tree::population;
-  constexpr u32 sum = static_cast<u32>(op::add) << 8 | static_cast<u32>(scalar::uint64);
   const u32 seed = GENERATE(range(0U, 50U));
   CAPTURE(seed);
   random_tree tree{{.kind = object_kind::barrier, .size = parties}, seed};
@@ -174,7 +173,7 @@ TEST_CASE("a barrier across a tree gives every party each phase's sum") {
     stage& at = stages.at(who);
     u64& phase = phases.at(who);
     if (at == stage::away) {
-      const operands with{sum, (phase + 1) << who};
+      const operands with{sum_of_u64, (phase + 1) << who};
       at = tree.roll(2) == 0 ? stage::parked : stage::polling;
       if (at == stage::parked) self.park(op::arrive, with);
       if (at == stage::polling) self.call(op::arrive, with);

@@ -20,8 +20,6 @@ constexpr object_spec barrier_of(u64 parties) {
   return {.kind = object_kind::barrier, .size = parties};
 }
 
-constexpr u32 sum_of_u64 = static_cast<u32>(op::add) << 8 | static_cast<u32>(scalar::uint64);
-
 /// Each caller on machine 1 asks before any letter moves. Returns what each is told.
 std::vector<u64> ask_together(const object_spec& spec, op code, const std::vector<operands>& asks,
                               unsigned letters) {
@@ -51,6 +49,21 @@ TEST_CASE("updates that meet on a machine travel as one letter") {
   CHECK(told(op::bit_and) == std::vector<u64>{14, 12, 4, 4, 4});
   CHECK(told(op::bit_or) == std::vector<u64>{14, 14, 14, 30, 31});
   CHECK(told(op::bit_xor) == std::vector<u64>{14, 2, 4, 16, 21});
+}
+
+TEST_CASE("each batch of adds sees what other machines did before it") {
+  machine_tree tree{shared_word, {0}};
+  const tree_caller other = tree.join(0);
+  const std::vector<tree_caller> callers = tree.join_many(1, 4);
+  for (u64 i = 0; i < 4; ++i) CHECK(!callers[i].call(op::add, {0, i + 1}));
+  for (int batch = 0; batch < 2; ++batch) {
+    CHECK(tree.up(1) == 1);
+    other.call(op::add, {0, 100});
+    CHECK(tree.down(1) == 1);
+  }
+  CHECK(tree.up(1) == 0);
+  const std::array<u64, 4> expected{0, 101, 103, 106};
+  for (std::size_t i = 0; i < 4; ++i) CHECK(value_of(callers[i].answer()) == expected.at(i));
 }
 
 TEST_CASE("a batch between machines counts in the object's own type") {
@@ -153,7 +166,8 @@ TEST_CASE("a grant that crosses its withdrawal between machines is given back") 
   hasty.park(op::withdraw);
   tree.up(1);
   CHECK(code_of(other.call(op::acquire)) == errc::busy);
-  tree.carry_all();
+  tree.down(1);
+  tree.up(1);
   CHECK(code_of(other.call(op::acquire)) == errc::ok);
 }
 
