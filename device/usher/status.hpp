@@ -45,7 +45,8 @@ enum class errc : detail::u8 {
   unsupported = 43,        ///< The object or call is not available in this setting.
 };
 
-/// The result of a `try_` or timed form: true on success, and comparable with `errc`.
+/// The result of a `try_` or timed form: true on success, and comparable with `errc`. It is false
+/// for a fault too, so retry while it is `busy` or the like, and not merely while it is false.
 class [[nodiscard]] status {
  public:
   /// Wraps `code`.

@@ -1,6 +1,7 @@
 // Runs the examples of one page and checks their results. It does without Catch2, which nvcc is
 // slow to compile.
 #include <algorithm>
+#include <future>
 #include <stdexcept>
 #include <string_view>
 
@@ -55,11 +56,23 @@ void check_errors(usher::arbiter& arbiter, const usher::participant& victim) {
   expect(!guide::finish(arbiter), "a failed run");
 }
 
+void check_retries() {
+  usher::arbiter arbiter;
+  const usher::mutex lock{arbiter};
+  int chores = 0;
+  expect(guide::lock_between_chores(lock.host_ref(), chores) && chores == 0, "a free lock");
+  auto other = std::async(std::launch::async,
+                          [&] { return guide::lock_between_chores(lock.host_ref(), chores); });
+  arbiter.abort();
+  expect(other.get() == usher::errc::aborted, "retries that end with an abort");
+}
+
 void check_guide(usher::arbiter& arbiter, const guide::participants& two) {
   check_tasks(arbiter, two);
   check_locks(arbiter, two);
   check_time_steps(arbiter, two);
   check_errors(arbiter, two.front());
+  check_retries();
 }
 
 int check_guide_on_gpu() {
