@@ -24,7 +24,9 @@
 #define __CUDACC__
 #define __CUDACC_VER_MAJOR__ (CUDART_VERSION / 1000)
 #define __CUDACC_VER_MINOR__ (CUDART_VERSION % 1000 / 10)
-#define __nv_is_extended_device_lambda_closure_type(type) false
+// clang has no such test, so take each for a device lambda. The C++ reading covers the other
+// branch.
+#define __nv_is_extended_device_lambda_closure_type(type) true
 
 #include <__clang_cuda_builtin_vars.h>
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <usher/barrier_ref.hpp>
+#include <usher/detail/callable.hpp>
 
 namespace usher {
 namespace detail {
@@ -16,6 +17,13 @@ inline constexpr u64 exchange_counter_stride = 8;
 USHER_INLINE constexpr u64 signature_of_party(u64 party) {
   const u64 spread = (party + 1) * 0x9e37'79b9'7f4a'7c15;
   return (spread ^ spread >> 32) * 0xd6e8'feb8'6659'fd93;
+}
+
+template <class Make, class T>
+USHER_INLINE constexpr bool check_row_maker() {
+  static_assert(makes<Make, u64, T>,
+                "share needs a function that takes an index and returns the exchange's type");
+  return true;
 }
 
 struct exchange_shape {
@@ -87,6 +95,7 @@ class exchange_ref {
   /// the other parties. Fails with `mismatch` if two callers stand for one party.
   template <class Make>
   [[nodiscard]] USHER_INLINE exchange_view<T> share(Make&& make) const {
+    static_assert(detail::check_row_maker<Make, T>());
     const detail::u64 round = next_round();
     for (detail::u64 i = 0; i < shape_.width; ++i) own_row(round)[i] = make(detail::u64{i});
     return finish_alone(round);
@@ -96,6 +105,7 @@ class exchange_ref {
   /// does so at once, and sees its fellows' writes only from before the team's last barrier.
   template <class Make>
   [[nodiscard]] USHER_INLINE exchange_view<T> share(const team& all, Make&& make) const {
+    static_assert(detail::check_row_maker<Make, T>());
     using detail::u64;
     // One thread keeps the count, so that the traffic on the bus does not grow with the grid.
     const u64 round =

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <usher/consumer.hpp>
+#include <usher/detail/callable.hpp>
 #include <usher/duration.hpp>
 #include <usher/worker.hpp>
 
@@ -34,7 +35,7 @@ class work_queue_ref {
   /// The same, but once `budget` has passed it finishes the task at hand, hands the rest back and
   /// returns `timed_out`. Launch again to go on.
   template <task_scope Scope = task_scope::thread, class Run>
-  USHER_INLINE errc drain_for(duration budget, Run&& run) const {
+  [[nodiscard]] USHER_INLINE errc drain_for(duration budget, Run&& run) const {
     return drain_within<Scope>(budget.in_nanoseconds(), run);
   }
 
@@ -51,6 +52,8 @@ class work_queue_ref {
   template <task_scope Scope, class Run>
   USHER_INLINE errc drain_within(detail::u64 budget, Run& run) const {
     using namespace detail;
+    static_assert(takes<Run, const T&, worker<T>&>,
+                  "drain needs a function that takes a const T& and an usher::worker<T>&");
     require_own_kind(port_.at.to);
     // Slow paths take this copy's address, which leaves the caller's parameters in registers.
     const queue_port queue = port_;

@@ -1,6 +1,7 @@
 // The kernel's view of a range of indices that participants share out.
 #pragma once
 
+#include <usher/detail/callable.hpp>
 #include <usher/detail/combine.hpp>
 
 namespace usher {
@@ -49,17 +50,23 @@ class work_range_ref {
   template <class Visit>
   USHER_INLINE void for_each(Visit&& visit) const {
     using detail::u64;
+    static_assert(detail::takes<Visit, u64>, "for_each needs a function that takes an index");
     const auto group = detail::sharing_object(detail::lanes::active(), at_.to);
     detail::share_range(group, at_, size_, parts_, [&](u64 begin, u64 end) {
-      for (u64 i = begin + detail::rank_in(group); i < end; i += detail::size_of(group)) visit(i);
+      for (u64 i = begin + detail::rank_in(group); i < end; i += detail::size_of(group)) {
+        visit(u64{i});
+      }
     });
   }
 
   /// Calls `visit(begin, end)` on chunks that belong to the calling thread alone.
   template <class Visit>
   USHER_INLINE void for_each_chunk(Visit&& visit) const {
+    using detail::u64;
+    static_assert(detail::takes<Visit, u64, u64>,
+                  "for_each_chunk needs a function that takes two indices, begin and end");
     detail::share_range(detail::solo{}, at_, size_, parts_,
-                        [&](detail::u64 begin, detail::u64 end) { visit(begin, end); });
+                        [&](u64 begin, u64 end) { visit(u64{begin}, u64{end}); });
   }
 
  private:

@@ -1,6 +1,7 @@
 // What a task in `drain` may do.
 #pragma once
 
+#include <usher/detail/callable.hpp>
 #include <usher/detail/queue_desk.hpp>
 
 namespace usher {
@@ -30,6 +31,8 @@ class worker {
   /// Adds `make(0)` to `make(count - 1)`, for less than as many pushes cost.
   template <class Make>
   USHER_INLINE void push_n(int count, Make&& make) const {
+    static_assert(detail::makes<Make, int, T>,
+                  "push_n needs a function that takes an int and returns a task");
     using detail::u32;
     constexpr u32 capacity = detail::stack_capacity(stride);
     if (count <= 0) {
@@ -46,7 +49,7 @@ class worker {
     u32 position = desk_->bottom + first;
     for (int i = 0; i < fits; ++i, ++position) {
       if (position >= capacity) position -= capacity;
-      new (stack + position) detail::padded<T>{make(i)};
+      new (stack + position) detail::padded<T>{make(int{i})};
     }
     if (fits != count) overflow(fits, count, make);
   }
@@ -103,7 +106,7 @@ class worker {
       const int batch = detail::smaller(count - next, room);
       USHER_NO_UNROLL
       for (int i = 0; i < batch; ++i, ++next) {
-        new (reinterpret_cast<detail::padded<T>*>(held) + i) detail::padded<T>{make(next)};
+        new (reinterpret_cast<detail::padded<T>*>(held) + i) detail::padded<T>{make(int{next})};
       }
       detail::require(queue_->at.to,
                       detail::stash(detail::solo{}, *queue_, {held},

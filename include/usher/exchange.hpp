@@ -42,6 +42,7 @@ class exchange {
   /// As `exchange_ref::share`, with the calling host thread as the party with this number.
   template <class Make>
   [[nodiscard]] exchange_view<T> share(std::uint64_t party, Make&& make) const {
+    static_assert(detail::check_row_maker<Make, T>());
     require_party(party);
     const barrier_ref on_host = barrier_.host_ref();
     const exchange_ref<T> me{on_host, entry().host().to, rows_.data(), rounds_.data(), shape_,

@@ -9,6 +9,7 @@
 #include <type_traits>
 
 #include <usher/detail/access.hpp>
+#include <usher/detail/callable.hpp>
 #include <usher/detail/launch.hpp>
 #include <usher/error.hpp>
 
@@ -79,8 +80,10 @@ class participant {
     if (count == 0) return;
     if (!is_gpu()) {
       if constexpr (detail::runs_on_cpu<Function>) {
+        static_assert(detail::takes<Function, std::size_t>,
+                      "launch needs a function that takes an index; for a team, use launch_team");
         launch_on_threads(count, [function](std::size_t begin, std::size_t end) mutable {
-          for (std::size_t i = begin; i != end; ++i) function(i);
+          for (std::size_t i = begin; i != end; ++i) function(std::size_t{i});
         });
       }
       return;
@@ -102,6 +105,8 @@ class participant {
     check_shape(shape);
     if (!is_gpu()) {
       if constexpr (detail::runs_on_cpu<Function>) {
+        static_assert(detail::takes<Function, const team&>,
+                      "launch_team needs a function that takes a const usher::team&");
         launch_team_on_threads([function](const team& all) mutable { function(all); });
       }
       return;

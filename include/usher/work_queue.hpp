@@ -112,7 +112,7 @@ class work_queue {
 
   /// As `work_queue_ref::drain_for`, on the calling host thread.
   template <class Run>
-  errc drain_for(duration budget, Run&& run) const {
+  [[nodiscard]] errc drain_for(duration budget, Run&& run) const {
     return host_ref().drain_for(budget, detail::on_host<Run>{run});
   }
 

@@ -19,7 +19,7 @@ add_test(NAME wrong_types COMMAND "${CMAKE_COMMAND}"
 set_tests_properties(wrong_types PROPERTIES LABELS no_sanitizer)
 
 if(NOT USHER_WITH_CUDA)
-  foreach(name first_program_nvcc mixed_compilers ptx_has_no_system_atomics nvrtc_compiles)
+  foreach(name first_program_nvcc mixed_compilers lambdas ptx_has_no_system_atomics nvrtc_compiles)
     usher_add_skipped_test(${name} "there is no CUDA toolkit")
   endforeach()
   return()
@@ -37,6 +37,11 @@ usher_add_run(mixed_nvcc_first
 usher_add_run(mixed_cxx_first
   SOURCES $<TARGET_OBJECTS:mixed_cxx> $<TARGET_OBJECTS:mixed_nvcc>
   LIBRARIES usher_test_main CUDA::cudart_static)
+
+usher_add_program(lambdas_test SOURCES lambdas.cu lambdas_test.cpp LIBRARIES usher_test_main)
+add_test(NAME lambdas COMMAND lambdas_test [anywhere])
+set_tests_properties(lambdas PROPERTIES TIMEOUT 600)
+usher_add_gpu_run(lambdas_on_gpu lambdas_test [gpu])
 
 function(usher_add_ptx_check name source)
   add_library(${name} OBJECT)

@@ -117,11 +117,13 @@ struct everything {
     warp_tasks.drain<usher::task_scope::warp>([&](int height, usher::worker<int>& worker) {
       if (rank_in_block() % 32 == 0) grow(height, worker);
     });
-    block_tasks.drain_for<usher::task_scope::block>(usher::duration::milliseconds(60'000),
-                                                    [&](int height, usher::worker<int>& worker) {
-                                                      if (rank_in_block() == 0)
-                                                        grow(height, worker);
-                                                    });
+    const auto grow_once = [&](int height, usher::worker<int>& worker) {
+      if (rank_in_block() == 0) grow(height, worker);
+    };
+    const auto budget = usher::duration::seconds(1);
+    while (block_tasks.drain_for<usher::task_scope::block>(budget, grow_once) ==
+           usher::errc::timed_out) {
+    }
     bins[tasks].add(ran);
   }
 

@@ -30,3 +30,29 @@ void misuse(usher::arbiter& arbiter, usher::atomic_ref<float> real, usher::barri
   // expect: a buffer's elements may be aligned to at most 256 bytes
   const usher::buffer<wide> aligned{arbiter, 1};
 }
+
+void wrong_functions(const usher::participant& who, const usher::work_queue<int>& queue,
+                     const usher::work_range& range, const usher::worker<int>& worker,
+                     const usher::exchange_ref<double>& halo) {
+  // expect: launch needs a function that takes an index
+  who.launch(1, [](const usher::team&) {});
+
+  // expect: launch_team needs a function that takes a const usher::team&
+  who.launch_team([](std::size_t) {});
+
+  // expect: drain needs a function that takes a const T& and an usher::worker<T>&
+  queue.drain([](const int&) {});
+
+  // expect: push_n needs a function that takes an int and returns a task
+  worker.push_n(2, [](int) {});
+
+  // A function that could change the index would skip or repeat others.
+  // expect: for_each needs a function that takes an index
+  range.for_each([](std::uint64_t& index) { ++index; });
+
+  // expect: for_each_chunk needs a function that takes two indices
+  range.for_each_chunk([](std::uint64_t) {});
+
+  // expect: share needs a function that takes an index and returns the exchange's type
+  (void)halo.share([](std::uint64_t) { return "text"; });
+}

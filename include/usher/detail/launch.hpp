@@ -26,7 +26,7 @@ template <class Function>
 __global__ void index_kernel(std::size_t count, Function function) {
   const std::size_t step = std::size_t{gridDim.x} * blockDim.x;
   for (std::size_t i = std::size_t{blockIdx.x} * blockDim.x + threadIdx.x; i < count; i += step) {
-    function(i);
+    function(std::size_t{i});
   }
 }
 

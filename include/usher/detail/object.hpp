@@ -10,6 +10,7 @@
 
 #include <usher/arbiter.hpp>
 #include <usher/detail/arithmetic.hpp>
+#include <usher/detail/callable.hpp>
 #include <usher/detail/local_state.hpp>
 #include <usher/object_name.hpp>
 
@@ -106,6 +107,7 @@ struct on_host {
   Function& function;
 
   template <class... Arguments>
+    requires takes<Function, Arguments...>
   USHER_HOST_DEVICE void operator()([[maybe_unused]] Arguments&&... arguments) const {
 #if !defined(__CUDA_ARCH__)
     function(std::forward<Arguments>(arguments)...);
