@@ -29,8 +29,6 @@ std::optional<reply> hub::serve(u32 handle, const request& asked, ticket from) {
     object->awaiting_calls.push_back(from);
     return std::nullopt;
   }
-  // A failed participant's thread may abandon its lock before the failure itself has been read.
-  if (asked.code == op::abandon && machine_of(asked.from) == region_.host.machine) hurry();
   std::optional<reply> result;
   step(*object, [&](service& logic) { result = logic.handle(asked, from, out_); });
   return result;
@@ -101,11 +99,7 @@ void hub::dismiss(u32 channel_index, failure cause, bool failed) {
   part(slots_.caller(channel_index), failed);
 }
 
-void hub::fail(u32 channel_index, failure cause) {
-  // A word from shared memory may be anything, and must still read as a fault.
-  if (cause.code < errc::aborted) cause.code = errc::protocol_error;
-  dismiss(channel_index, cause, true);
-}
+void hub::fail(u32 channel_index, failure cause) { dismiss(channel_index, as_fault(cause), true); }
 
 void hub::seat(u32 number) {
   region_.host.names.at(host_channel(number)).assign(region_.prefix(number) + "host");

@@ -54,7 +54,14 @@ bool switchboard::refuse(u32 channel_index, failure cause) {
   return true;
 }
 
-u64 switchboard::refusal(const station& at) const {
+/// Looks for a fault only once the request has been read, so that none that followed it is served.
+u64 switchboard::refusal(station& at) {
+  if (at.index < max_participants) {
+    check_for_fault(at);
+  } else {
+    // The caller may be a CPU participant's thread, which uses an owner as well as refs.
+    for (const u32 index : connected_) check_for_fault(stations_[index]);
+  }
   return at.verdict != 0 ? at.verdict : load(&region_.header.abort);
 }
 

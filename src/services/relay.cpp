@@ -8,6 +8,7 @@ std::optional<reply> relay::handle(const request& asked, ticket from, outbox& ou
 }
 
 errc relay::post(caller_id from, u32 index, u64 value, outbox& out) {
+  if (value != 0) out.echo();
   out.letters.push_back(
       {parent_, {.what = letter::kind::post, .asked = {op::add, false, from, {index, value}}}});
   return errc::ok;
@@ -26,10 +27,7 @@ void relay::enrol(caller_id who, outbox& out) {
 void relay::receive(letter& arrived, outbox& out) {
   if (arrived.head.what != letter::kind::reply) return;
   const reply answer = arrived.head.answered;
-  if (answer.code != errc::busy && answer.code != errc::timed_out) {
-    ++out.changes;
-    ++out.echoes;
-  }
+  if (answer.code != errc::busy && answer.code != errc::timed_out) out.echo();
   if (const auto done = pending_.extract(arrived.head.number)) {
     out.answer(done.mapped().from, answer);
   } else {

@@ -113,10 +113,16 @@ struct outbox {
   std::vector<letter> letters;
   std::vector<trace_mark> marks;
   u64 changes = 0;  // rises with progress, so that a stall can be told from polling
-  u64 echoes = 0;   // those of `changes` that are only the parent machine's answers
+  u64 echoes = 0;   // those of `changes` that the parent machine sees for itself
   u64 time = 0;     // zero unless a trace is being written
 
   void answer(ticket to, reply with) { replies.push_back({to, with}); }
+
+  /// Counts a call on the parent's object as progress here. The parent judges it for itself.
+  void echo() {
+    ++changes;
+    ++echoes;
+  }
 
   void mark(trace_mark::kind what, caller_id who, u64 value, u64 since = 0) {
     if (time != 0) marks.push_back({what, who, value, since});

@@ -52,6 +52,11 @@ class hub_rig {
     return answer(who);
   }
 
+  /// Reports a participant's failure, as its first failing thread would. It does not poll.
+  void fault(u32 who, errc code = errc::kernel_fault) const {
+    wire(who).fault = pack(failure{code, no_object, 0});
+  }
+
   /// Writes one lane's request in cells, and polls once.
   std::optional<reply> call_with(u32 who, u32 handle, op code, operands with) {
     const u32 cells = code == op::compare_exchange ? 2 : 1;

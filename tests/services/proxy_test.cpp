@@ -239,15 +239,38 @@ TEST_CASE("a dead holder's write that was kept for a batch lands before its lock
     tree.down(1);
     tree.down(2);
   }
-  if (GENERATE(true, false)) {
-    doomed.fail();
-  } else {
-    doomed.park(op::abandon);  // in another slot than the write's
-  }
+  doomed.fail();
   tree.up(2);
   tree.up(1);
   REQUIRE(code_of(heir.call(op::acquire)) == errc::owner_died);
   CHECK(value_of(tree[0].call(heir.channel, word[0], op::exchange, 0)) == 666);
+  tree.carry_all();
+  CHECK(value_of(tree[0].call(heir.channel, word[0], op::load)) == 0);
+}
+
+TEST_CASE("the unlock of a thread that gave up on a write does not overtake that write") {
+  machine_tree tree{shared_lock, {0}};
+  const std::array word{tree[0].open(shared_word, "word"), tree[1].open(shared_word, "word")};
+  const tree_caller heir = tree.join(0);
+  const tree_caller other = tree.join(1);
+  const tree_caller doomed = tree.join(1);
+  // A CPU participant's thread may take the lock as a host thread.
+  const u32 holder = GENERATE(false, true) ? host_channel(0) : doomed.channel;
+  tree[1].park(holder, doomed.handle, op::acquire);
+  tree[1].poll();
+  tree.carry_all();
+  tree[1].call_with(other.channel, word[1], op::exchange, {0, 1});
+  tree[1].call_with(doomed.channel, word[1], op::exchange, {0, 666});  // kept for the next batch
+
+  // Each quick pass looks for the fault of one channel, in turn.
+  for (int passes = GENERATE(0, 1, 2); passes != 0; --passes) tree[1].arbiter.slots().poll(false);
+  tree[1].fault(doomed.channel);
+  tree[1].park(holder, doomed.handle, GENERATE(op::release, op::abandon));
+  tree[1].arbiter.slots().poll(false);
+  tree.up(1);
+  REQUIRE(code_of(heir.call(op::acquire)) != errc::busy);
+  CHECK(value_of(tree[0].call(heir.channel, word[0], op::exchange, 0)) == 666);
+  tree[1].poll();
   tree.carry_all();
   CHECK(value_of(tree[0].call(heir.channel, word[0], op::load)) == 0);
 }
@@ -273,6 +296,21 @@ TEST_CASE("work within a machine counts as progress on machine 0, and polling do
   CHECK(changes() == before + 1);
   tree[2].call(users[2].channel, local_word, op::add, 1);
   CHECK(changes() == before + 2);
+}
+
+TEST_CASE("adds to an array count as progress on the machine that makes them") {
+  machine_tree tree{{.kind = object_kind::atomic_array, .type = scalar::uint64, .size = 4}, {0}};
+  const u32 machine = GENERATE(0U, 1U);
+  const tree_caller adder = tree.join(machine);
+  const auto changes_after = [&](u64 amount) {
+    const u64 before = tree[machine].arbiter.changes();
+    tree[machine].post(adder.channel, adder.handle, 0, amount);
+    tree[machine].poll();
+    tree.carry_all();
+    return tree[machine].arbiter.changes() - before;
+  };
+  CHECK(changes_after(1) == 1);
+  CHECK(changes_after(0) == 0);
 }
 
 TEST_CASE("each machine adds its own lock holders to the report of a stall") {

@@ -161,6 +161,41 @@ TEST_CASE("a parked request whose index line is late is not served early") {
   CHECK(rig.parked(who) == errc::ok);
 }
 
+TEST_CASE("no request that follows a fault is served, wherever the poll has got to") {
+  hub_rig rig;
+  const u32 lock = rig.open(mutex_spec);
+  const u32 counter = rig.open(counter_spec);
+  const u32 doomed = rig.attach();
+  const u32 heir = rig.attach();
+  rig.call(doomed, lock, op::acquire);
+  for (int passes = GENERATE(0, 1, 2); passes != 0; --passes) rig.arbiter.slots().poll(false);
+
+  rig.fault(doomed);
+  const u32 cells = GENERATE(0U, 1U);
+  const heading late =
+      GENERATE_COPY(heading{lock, op::release, cells}, heading{counter, op::exchange, cells});
+  const slot_tags tags = rig.next_tags(doomed, 0, cells);
+  call_slot& slot = rig.wire(doomed).calls[0];
+  if (cells != 0) slot.cells[0] = encode(tags.cell(0), {0, 666});
+  slot.head = encode(tags.head, {pack(late), 666});
+  rig.arbiter.slots().poll(false);
+  CHECK(code_of(rig.call(heir, lock, op::acquire)) == errc::owner_died);
+  CHECK(value_of(rig.call(heir, counter, op::load)) == 0);
+}
+
+TEST_CASE("a failed participant is refused with a fault, whatever it recorded") {
+  hub_rig rig;
+  const u32 lock = rig.open(mutex_spec);
+  const auto refusal_after = [&](errc recorded) {
+    const u32 who = rig.attach();
+    rig.fault(who, recorded);
+    return code_of(rig.call(who, lock, op::acquire));
+  };
+  CHECK(refusal_after(errc::not_held) == errc::not_held);
+  CHECK(refusal_after(errc::full) == errc::out_of_memory);
+  CHECK(refusal_after(errc::busy) == errc::protocol_error);
+}
+
 TEST_CASE("a holder's fault reaches the lock's waiters, with its name") {
   hub_rig rig;
   const u32 lock = rig.open(mutex_spec);
@@ -169,7 +204,7 @@ TEST_CASE("a holder's fault reaches the lock's waiters, with its name") {
   rig.call(holder, lock, op::acquire);
   rig.park(waiting, lock, op::acquire);
   rig.poll();
-  rig.wire(holder).fault = pack(failure{errc::kernel_fault, no_object, 0});
+  rig.fault(holder);
   rig.poll();
   CHECK(rig.parked(waiting) == errc::owner_died);
   CHECK(rig.call(waiting, lock, op::acquire).value_or(reply{}).extra == make_caller(0, holder));

@@ -16,13 +16,19 @@ inline constexpr u64 never = ~u64{0};
 [[noreturn]] void raise(const port& to, failure cause);
 #endif
 
-/// Fails the whole participant, unless it already has, and returns its first cause.
+/// Fails the whole participant, unless it already has, and returns its first cause. The arbiter can
+/// see the cause before any thread can, and so refuses whatever a thread asks once it has given up
+/// on a call. Otherwise its unlock could overtake its last write.
 USHER_OUTLINE errc record(port to, failure cause) {
-  if (compare_swap(&to.self->failed, u64{0}, pack(cause))) {
+  local_state& self = *to.self;
+  if (compare_swap(&self.failing, u64{0}, u64{1})) {
     wire_store(&to.wire->fault, pack(cause));
-    fence_system();  // the cause must not stay behind when this thread exits
+    fence_system();  // pairs with the arbiter's load of any later request
+    store(&self.failed, pack(as_fault(cause)));
   }
-  return unpack_failure(load(&to.self->failed)).code;
+  for (u32 rounds = 0;; nap(rounds++, 200)) {
+    if (const u64 first = load(&self.failed); first != 0) return unpack_failure(first).code;
+  }
 }
 
 /// Ends the calling thread: PTX `exit` on a GPU, an exception on a CPU.

@@ -40,6 +40,7 @@ struct local_state {
   void* process;  // for host-side error messages
 
   alignas(128) u64 failed;  // a packed `failure`, set once
+  u64 failing;              // won by the thread that sets `failed`
 
   // The watch on the arbiter. The thread that wins `next_check` owns the rest.
   alignas(128) u64 next_check;

@@ -145,6 +145,14 @@ USHER_INLINE constexpr failure unpack_failure(u64 word) {
   return {static_cast<errc>(word), static_cast<u32>(word >> 8), static_cast<u32>(word >> 40)};
 }
 
+/// What a failed participant's other calls report. It must not read as "try again", though a plain
+/// push fails with `full`, and a word from shared memory may be anything.
+USHER_INLINE constexpr failure as_fault(failure cause) {
+  if (cause.code == errc::full) cause.code = errc::out_of_memory;
+  if (!status{cause.code}.failed()) cause.code = errc::protocol_error;
+  return cause;
+}
+
 /// The tags last used in a call slot. Both ends keep a copy. A cell has a phase bit of its own,
 /// because it may go unused for any number of requests.
 struct slot_tags {
