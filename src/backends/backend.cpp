@@ -73,8 +73,9 @@ void backend::unbind(const binding& at, u64 bytes, bool lasts) {
 
 u64 backend::failure_word() const {
   const channel& wire = owner_.shared().channels.at(facts_.index);
-  for (const u64 word :
-       {noticed_.load(), load(&wire.fault), load(&wire.stray), load(&wire.verdict)}) {
+  // Read first, so that the fault which led to it is seen too. Pairs with switchboard::refuse.
+  const u64 verdict = load_acquire(&wire.verdict);
+  for (const u64 word : {noticed_.load(), load(&wire.fault), load(&wire.stray), verdict}) {
     if (word != 0) return word;
   }
   return 0;

@@ -55,12 +55,12 @@ bool switchboard::refuse(u32 channel_index, failure cause) {
 }
 
 /// Looks for a fault only once the request has been read, so that none that followed it is served.
-u64 switchboard::refusal(station& at) {
-  if (at.index < max_participants) {
-    check_for_fault(at);
-  } else {
-    // The caller may be a CPU participant's thread, which uses an owner as well as refs.
+u64 switchboard::refusal(station& at, op code) {
+  if (code == op::release || code == op::abandon) {
+    // A CPU thread may lock through one channel, and give up on a write through another.
     for (const u32 index : connected_) check_for_fault(stations_[index]);
+  } else {
+    check_for_fault(at);
   }
   return at.verdict != 0 ? at.verdict : load(&region_.header.abort);
 }
@@ -171,7 +171,7 @@ bool switchboard::serve_call(station& at, u32 slot) {
 }
 
 void switchboard::serve_cells(station& at, u32 slot, heading head, const cell_batch& cells) {
-  if (refusal(at) == 0 && handler_.serve_all(head.handle, head.code, cells)) return;
+  if (refusal(at, head.code) == 0 && handler_.serve_all(head.handle, head.code, cells)) return;
   const u32 width = head.code == op::compare_exchange ? 2 : 1;
   for (u32 cell = 0; cell < head.cells; cell += width) {
     const message first = cells[cell];
@@ -187,7 +187,7 @@ void switchboard::serve_cells(station& at, u32 slot, heading head, const cell_ba
 }
 
 std::optional<reply> switchboard::ask(station& at, u32 handle, const request& asked, ticket from) {
-  if (const u64 cause = refusal(at); cause != 0) {
+  if (const u64 cause = refusal(at, asked.code); cause != 0) {
     return reply{unpack_failure(cause).code, unpack_failure(cause).culprit};
   }
   const std::optional<reply> answer = handler_.serve(handle, asked, from);

@@ -90,7 +90,7 @@ class switchboard {
   void answer_park(station& at, u32 slot, reply answer);
   static void answer_call(station& at, u32 slot, u32 cell, reply answer);
   std::optional<reply> ask(station& at, u32 handle, const request& asked, ticket from);
-  [[nodiscard]] u64 refusal(station& at);
+  [[nodiscard]] u64 refusal(station& at, op code);
   void check_for_fault(station& at);
   void run_undos();
 

@@ -254,17 +254,18 @@ TEST_CASE("the unlock of a thread that gave up on a write does not overtake that
   const tree_caller heir = tree.join(0);
   const tree_caller other = tree.join(1);
   const tree_caller doomed = tree.join(1);
-  // A CPU participant's thread may take the lock as a host thread.
+  // A CPU participant's thread may use owners as well as refs.
   const u32 holder = GENERATE(false, true) ? host_channel(0) : doomed.channel;
+  const u32 writer = GENERATE(false, true) ? host_channel(0) : doomed.channel;
   tree[1].park(holder, doomed.handle, op::acquire);
   tree[1].poll();
   tree.carry_all();
   tree[1].call_with(other.channel, word[1], op::exchange, {0, 1});
-  tree[1].call_with(doomed.channel, word[1], op::exchange, {0, 666});  // kept for the next batch
+  tree[1].call_with(writer, word[1], op::exchange, {0, 666});  // kept for the next batch
 
   // Each quick pass looks for the fault of one channel, in turn.
   for (int passes = GENERATE(0, 1, 2); passes != 0; --passes) tree[1].arbiter.slots().poll(false);
-  tree[1].fault(doomed.channel);
+  tree[1].fault(writer);
   tree[1].park(holder, doomed.handle, GENERATE(op::release, op::abandon));
   tree[1].arbiter.slots().poll(false);
   tree.up(1);
