@@ -38,7 +38,8 @@ usher_add_run(mixed_cxx_first
   SOURCES $<TARGET_OBJECTS:mixed_cxx> $<TARGET_OBJECTS:mixed_nvcc>
   LIBRARIES usher_test_main CUDA::cudart_static)
 
-usher_add_program(lambdas_test SOURCES lambdas.cu lambdas_test.cpp LIBRARIES usher_test_main)
+usher_add_program(lambdas_test SOURCES lambdas.cu lambdas_test.cpp
+  LIBRARIES usher_test_main usher_test_rig)
 add_test(NAME lambdas COMMAND lambdas_test [anywhere])
 set_tests_properties(lambdas PROPERTIES TIMEOUT 600)
 usher_add_gpu_run(lambdas_on_gpu lambdas_test [gpu])

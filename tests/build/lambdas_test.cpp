@@ -1,7 +1,7 @@
 #include "build/lambdas.hpp"
 
 #include "gpu/fixture.hpp"
-#include "support/catch.hpp"
+#include "support/checks.hpp"
 
 namespace build_test {
 namespace {
@@ -13,13 +13,8 @@ TEST_CASE("a CPU participant runs portable lambdas, and refuses device ones", "[
   usher::arbiter arbiter;
   const usher::participant cpu = arbiter.attach_cpu(2);
   const usher::atomic<std::uint64_t> sum{arbiter};
-  usher::errc refusal = usher::errc::ok;
-  try {
-    launch_device_lambdas(cpu, count, sum.ref(cpu));
-  } catch (const usher::error& cause) {
-    refusal = cause.code();
-  }
-  CHECK(usher::to_string(refusal) == usher::to_string(usher::errc::unsupported));
+  CHECK(test::error_from([&] { launch_device_lambdas(cpu, count, sum.ref(cpu)); }).code() ==
+        usher::errc::unsupported);
 
   launch_portable_lambdas(cpu, count, sum.ref(cpu));
   arbiter.wait();

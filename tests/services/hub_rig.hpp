@@ -13,6 +13,10 @@
 
 namespace usher::detail {
 
+inline constexpr object_spec counter_spec{.kind = object_kind::atomic, .type = scalar::uint64};
+inline constexpr object_spec mutex_spec{.kind = object_kind::mutex};
+inline constexpr object_spec permit_spec{.kind = object_kind::counting_semaphore, .initial = 1};
+
 class hub_rig {
  public:
   explicit hub_rig(u32 machine = 0, neighbours tree = {}, trace_writer* trace = nullptr)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -10,6 +11,8 @@
 #include "services/hub_rig.hpp"
 
 namespace usher::detail {
+
+using name_list = std::vector<std::string>;
 
 inline constexpr u32 sum_of_u64 = reduction_kind(op::add, scalar::uint64);
 

@@ -9,11 +9,8 @@
 namespace usher::detail {
 namespace {
 
-constexpr object_spec counter_spec{.kind = object_kind::atomic, .type = scalar::uint64};
 constexpr object_spec array_spec{
     .kind = object_kind::atomic_array, .type = scalar::uint64, .size = 32};
-constexpr object_spec mutex_spec{.kind = object_kind::mutex};
-constexpr object_spec permit_spec{.kind = object_kind::counting_semaphore, .initial = 1};
 
 }  // namespace
 
