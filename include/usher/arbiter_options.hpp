@@ -16,7 +16,7 @@ struct arbiter_options {
   /// Memory that each participant reserves for its objects' state, on its own device.
   std::size_t local_bytes = std::size_t{56} << 20;
 
-  /// How long an idle arbiter spins before it starts to yield its core.
+  /// How long an idle arbiter spins before it starts to yield its core, unless others need that.
   std::chrono::microseconds spin_time{30};
 
   /// How long it then yields before it starts to sleep.

@@ -97,7 +97,7 @@ class arbiter_thread::loop {
     bool rested = false;
     while (!stopping_) {
       try {
-        const bool busy = work(rested);
+        const bool busy = work(rested || idle.takes_turns() ? 1 : passes_between_clock_reads, rested);
         const u64 time = now();
         if (time >= next_duties_) run_periodic_duties(time);
         if (busy) idle.reset(time);
@@ -111,9 +111,9 @@ class arbiter_thread::loop {
     }
   }
 
-  bool work(bool rested) {
+  bool work(int passes, bool rested) {
     bool busy = false;
-    for (int pass = 0; pass < (rested ? 1 : passes_between_clock_reads); ++pass) {
+    for (int pass = 0; pass < passes; ++pass) {
       busy |= core_.slots.poll(rested);
       busy |= core_.control.poll();
       busy |= run_jobs();

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <thread>
 
 #include <usher/detail/platform.hpp>
 
@@ -26,15 +25,20 @@ class backoff {
   /// There was something to do.
   void reset(u64 time) { idle_since_ = time; }
 
+  /// Whether the core is shared with threads that soon give it back. They are likely to be the very
+  /// ones that this thread waits for, so it does not spin.
+  [[nodiscard]] bool takes_turns() const { return takes_turns_; }
+
   /// Rests a moment. Returns whether it gave up the core.
   bool rest(u64 time) {
     const u64 idle = time - std::min(time, idle_since_);
-    if (idle < spin_) return false;
+    if (idle < spin_ && !takes_turns_) return false;
     if (idle < spin_ + yield_ && time >= crowded_until_) {
-      std::this_thread::yield();
+      const bool gave_way = os::yield();
       // Beside a thread that never yields, a yield costs a whole time slice, but a sleeper is let
       // back in at once.
       if (const u64 after = now(); after - time > slow_yield) crowded_until_ = after + crowded_for;
+      takes_turns_ = gave_way && time >= crowded_until_;
     } else {
       // In proportion, so that the delay is small beside the lull that it ends.
       os::sleep_for(std::chrono::nanoseconds{std::min(idle / 64 + 1, longest_sleep_)});
@@ -51,6 +55,7 @@ class backoff {
   u64 longest_sleep_;
   u64 idle_since_ = now();
   u64 crowded_until_ = 0;
+  bool takes_turns_ = false;
 };
 
 /// For a thread that waits for something slow, and should notice its end promptly.

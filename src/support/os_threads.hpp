@@ -27,6 +27,9 @@ void name_this_thread(const char* name);
 /// Unlike the standard sleep on Windows, it does not last until the next tick of 15.6 ms.
 void sleep_for(std::chrono::nanoseconds length);
 
+/// Offers the core to other threads. Returns whether any has had it since the last offer.
+bool yield();
+
 /// Calls `start`. A thread that it starts takes none of the signals that are sent to the process.
 void with_signals_blocked(const std::function<void()>& start);
 

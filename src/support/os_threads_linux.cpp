@@ -1,6 +1,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +12,7 @@
 #include <fstream>
 #include <string>
 #include <thread>
+#include <utility>
 
 #include "support/os_threads.hpp"
 
@@ -78,6 +80,14 @@ void confine_this_thread(const core_list& cores) {
 void name_this_thread(const char* name) { pthread_setname_np(pthread_self(), name); }
 
 void sleep_for(std::chrono::nanoseconds length) { std::this_thread::sleep_for(length); }
+
+bool yield() {
+  thread_local decltype(rusage::ru_nivcsw) switches = 0;
+  sched_yield();
+  rusage used{};
+  getrusage(RUSAGE_THREAD, &used);
+  return std::exchange(switches, used.ru_nivcsw) != used.ru_nivcsw;
+}
 
 void with_signals_blocked(const std::function<void()>& start) {
   struct restore_mask {

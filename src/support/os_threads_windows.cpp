@@ -62,6 +62,8 @@ void sleep_for(std::chrono::nanoseconds length) {
 }
 
 // Windows answers Ctrl-C on a thread of its own.
+bool yield() { return SwitchToThread() != 0; }
+
 void with_signals_blocked(const std::function<void()>& start) { start(); }
 
 void keep_this_module_loaded() {
