@@ -22,7 +22,7 @@ function(usher_default_architectures result)
 endfunction()
 
 # Machine code for this machine's GPUs. Unlike "native", it copes with a GPU that is newer than the
-# toolkit, and with none: then it is 7.5 with PTX, which the driver can compile for any later card.
+# toolkit, and with none: then it is PTX for 7.5, which the driver can compile for any card.
 function(usher_local_architectures result)
   usher_known_architectures(known)
   execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
@@ -34,11 +34,11 @@ function(usher_local_architectures result)
     if(architecture IN_LIST known)
       list(APPEND chosen ${architecture}-real)
     else()
-      list(APPEND chosen 75)
+      list(APPEND chosen 75-virtual)
     endif()
   endforeach()
   if(NOT chosen)
-    set(chosen 75)
+    set(chosen 75-virtual)
   endif()
   list(REMOVE_DUPLICATES chosen)
   set(${result} ${chosen} PARENT_SCOPE)

@@ -46,16 +46,21 @@ function(usher_optimize_sources level)
   endif()
   set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS
     $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=>${level})
+  set_property(SOURCE ${ARGN} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 endfunction()
 
 # Most of a file's compile time goes to headers, so a target's C++ files are one unit. Without the
-# toolkit, a .cu file is compiled as C++ and runs on CPU participants.
+# toolkit, a .cu file is compiled as C++ and runs on CPU participants. If `usher_precompiled` names
+# a target, C++ files start from its precompiled header.
 function(usher_fill_target target visibility)
   cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "SOURCES;LIBRARIES")
   target_sources(${target} PRIVATE ${arg_SOURCES})
   target_link_libraries(${target} ${visibility} usher::usher ${arg_LIBRARIES})
   usher_set_options(${target})
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${USHER_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+  if(usher_precompiled AND (arg_SOURCES MATCHES "\\.cpp" OR NOT USHER_WITH_CUDA))
+    target_precompile_headers(${target} REUSE_FROM ${usher_precompiled})
+  endif()
   if(NOT USHER_WITH_CUDA)
     list(FILTER arg_SOURCES INCLUDE REGEX "\\.cu$")
     set_source_files_properties(${arg_SOURCES} PROPERTIES LANGUAGE CXX)

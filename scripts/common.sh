@@ -76,13 +76,12 @@ install_for_programs() { install_missing "${program_needs[@]}"; }
 install_for_tests() { install_missing "${test_needs[@]}"; }
 
 # Other versions lay code out a little differently, and have other checks.
-llvm=19
+llvm=22
 
 install_for_lint() {
   install_for_tests
   install_missing git=git shellcheck=shellcheck g++-mingw-w64-x86-64-posix \
-    "clang-format-$llvm|clang-format-18|clang-format=clang-format-$llvm" \
-    "clang-tidy-$llvm|clang-tidy-18|clang-tidy=clang-tidy-$llvm"
+    "clang-format-$llvm|clang-format=clang-format-$llvm" "clang-tidy-$llvm|clang-tidy=clang-tidy-$llvm"
 }
 
 # configure FOLDER [OPTION...]

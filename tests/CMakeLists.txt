@@ -15,6 +15,12 @@ if(USHER_SANITIZE MATCHES address)
   target_compile_options(usher_test_main PRIVATE -fno-sanitize=all)  # it is all Catch2's code
 endif()
 
+if(USHER_UNITY)
+  usher_add_library(usher_test_headers SOURCES support/precompiled.cpp LIBRARIES Catch2::Catch2)
+  target_precompile_headers(usher_test_headers PRIVATE support/precompiled.hpp)
+  set(usher_precompiled usher_test_headers)
+endif()
+
 # usher_add_test(NAME SOURCES ... LIBRARIES ...): a Catch2 executable that ctest runs.
 function(usher_add_test target)
   usher_add_program(${target} ${ARGN})

@@ -20,11 +20,10 @@ class atomic : private detail::object_holder,
  public:
   /// Creates the atomic, or opens the one with this name.
   explicit atomic(arbiter& owner, T initial = T{}, const object_name& name = {})
-      : object_holder{owner,
-                      name,
-                      {.kind = "atomic",
-                       .type = detail::scalar_of<T>,
-                       .initial = detail::to_bits(initial)}},
+      : object_holder{
+            owner,
+            name,
+            {.kind = "atomic", .type = detail::scalar_of<T>, .initial = detail::to_bits(initial)}},
         atomic::atomic_operations{{object_.host()}} {}
 
   /// The handle for kernels that run on `who`.

@@ -97,7 +97,8 @@ class arbiter_thread::loop {
     bool rested = false;
     while (!stopping_) {
       try {
-        const bool busy = work(rested || idle.takes_turns() ? 1 : passes_between_clock_reads, rested);
+        const bool busy =
+            work(rested || idle.takes_turns() ? 1 : passes_between_clock_reads, rested);
         const u64 time = now();
         if (time >= next_duties_) run_periodic_duties(time);
         if (busy) idle.reset(time);

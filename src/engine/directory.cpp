@@ -16,9 +16,7 @@ directory::directory(region& shared, std::optional<u32> parent, const roster& pa
       participants_{participants},
       discards_{discards},
       heap_{heap_offset, shared.header.bytes - heap_offset},
-      entries_(max_objects),
-      // The last generation, so that the first pass over the entries crosses the wrap point.
-      last_handle_{(1U << handle_bits) - max_objects} {}
+      entries_(max_objects) {}
 
 directory_entry* directory::find_by_key(u64 key) const {
   const auto found = named_.find(key);

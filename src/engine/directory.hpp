@@ -71,7 +71,8 @@ class directory {
   std::vector<std::unique_ptr<directory_entry>> entries_;
   std::map<u32, directory_entry*> all_;
   std::unordered_map<u64, directory_entry*> named_;
-  u32 last_handle_;
+  // The last generation, so that the first pass over the entries crosses the wrap point.
+  u32 last_handle_ = (1U << handle_bits) - max_objects;
 };
 
 }  // namespace usher::detail

@@ -84,6 +84,7 @@ class tally_owner::state final : public wait_listener {
     has_handed_in_ = false;
   }
 
+  // NOLINTNEXTLINE(bugprone-exception-escape): `entry` throws only once it has been moved from
   bool after_wait(const backend_list& waited) noexcept override {
     if (!is_shared()) return true;
     if (entry.owner().host()->has_failed() || entry.owner().shared().abort_code() != errc::ok)

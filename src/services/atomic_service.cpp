@@ -187,7 +187,7 @@ class atomic_service final : public service {
   template <class Code>
   void update_run(Code code, std::span<word> run, const std::byte* operands) {
     u64 changed = 0;
-    for (const word initial = initial_; word & stored : run) {
+    for (const word initial = initial_; word& stored : run) {
       word operand = 0;
       std::memcpy(&operand, operands, sizeof operand);
       operands += sizeof operand;

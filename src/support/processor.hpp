@@ -7,9 +7,18 @@
 #include <intrin.h>
 #endif
 
+// Older versions of clang do not define GCC's macro.
+#if defined(__SANITIZE_THREAD__)
+#define USHER_THREAD_SANITIZER
+#elif defined(__has_feature)
+#if __has_feature(thread_sanitizer)
+#define USHER_THREAD_SANITIZER
+#endif
+#endif
+
 // On x86-64 a vector access is as ordered as a scalar one and does not tear a word, and it halves
-// the stores that queue up behind a line that the GPU is polling. Sanitizers see the portable form.
-#if defined(__GNUC__) && defined(__x86_64__) && !defined(__SANITIZE_THREAD__) && !defined(__clang__)
+// the stores that queue up behind a line that the GPU is polling. ThreadSanitizer needs the other.
+#if defined(__GNUC__) && defined(__x86_64__) && !defined(USHER_THREAD_SANITIZER)
 #define USHER_VECTOR_CELLS
 #endif
 

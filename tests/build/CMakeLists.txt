@@ -1,6 +1,7 @@
 # Tests of what compilers and linkers make of usher. Each file is a unit of its own, and stays
 # unoptimized: inlining would hide the symbols that the mixed programs are about.
 set(USHER_UNITY OFF)
+unset(usher_precompiled)
 include_directories(..)
 
 function(usher_add_run target)
@@ -50,10 +51,14 @@ if(NOT USHER_WITH_CUDA)
 endif()
 
 usher_add_run(first_program_nvcc SOURCES first_program.cu)
-add_test(NAME after_macros_nvcc COMMAND "${CMAKE_CUDA_COMPILER}" -arch=compute_75 -ptx ${macros})
+# With -ptx, nvcc would not parse the host's templates, such as `launch`.
+add_test(NAME after_macros_nvcc COMMAND "${CMAKE_CUDA_COMPILER}" -arch=compute_75 -c ${macros})
 
 usher_add_program(relocatable SOURCES relocatable.cu)
-set_target_properties(relocatable PROPERTIES CUDA_SEPARABLE_COMPILATION ON)
+# Only the link of machine code finds a callee that takes too many registers.
+list(TRANSFORM CMAKE_CUDA_ARCHITECTURES REPLACE "-virtual$" "" OUTPUT_VARIABLE with_machine_code)
+set_target_properties(relocatable PROPERTIES
+  CUDA_SEPARABLE_COMPILATION ON CUDA_ARCHITECTURES "${with_machine_code}")
 usher_add_gpu_run(relocatable relocatable)
 
 # A user's target that names a standard still gets C++20. If it does not, the build fails.
@@ -67,7 +72,7 @@ endforeach()
 usher_expect_one_error(cuda17_is_refused "leave CMAKE_CUDA_STANDARD unset"
   "${CMAKE_CUDA_COMPILER}" -std=c++17 -arch=compute_75 -ptx "${first_program}")
 
-find_program(USHER_CLANG NAMES clang++ clang++-19)
+find_program(USHER_CLANG NAMES clang++ clang++-22)
 if(USHER_CLANG)
   # Few versions of clang can read a given toolkit's headers, so this stands in for them.
   usher_expect_one_error(clang_cuda_is_refused "set CMAKE_CUDA_COMPILER to nvcc"

@@ -115,13 +115,9 @@ void install(const machine& wanted) {
   the_books.installed = wanted;
 }
 
-std::string violations() {
-  return driver_call { __func__ } -> violations;
-}
+std::string violations() { return driver_call{__func__}->violations; }
 
-bool was_opened(int device) {
-  return driver_call { __func__ } -> primaries.contains(device);
-}
+bool was_opened(int device) { return driver_call{__func__}->primaries.contains(device); }
 
 std::size_t live_resources() {
   const driver_call call{__func__};
@@ -141,7 +137,7 @@ CUresult cuInit(unsigned /*flags*/) {
 }
 
 CUresult cuDriverGetVersion(int* version) {
-  *version = driver_call { __func__ } -> installed.version;
+  *version = driver_call{__func__}->installed.version;
   return CUDA_SUCCESS;
 }
 
@@ -159,7 +155,7 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
 }
 
 CUresult cuDeviceGetCount(int* count) {
-  *count = static_cast<int>(driver_call { __func__ } -> installed.cards.size());
+  *count = static_cast<int>(driver_call{__func__}->installed.cards.size());
   return CUDA_SUCCESS;
 }
 
@@ -235,7 +231,7 @@ CUresult cuDeviceGetDevResource(CUdevice device, CUdevResource* resource,
 
 CUresult cuCtxGetDevResource(CUcontext context, CUdevResource* resource,
                              CUdevResourceType /*type*/) {
-  if (driver_call { __func__ } -> installed.version < 12040) return CUDA_ERROR_NOT_FOUND;
+  if (driver_call{__func__}->installed.version < 12040) return CUDA_ERROR_NOT_FOUND;
   *resource = resource_of(context->processors);
   return CUDA_SUCCESS;
 }

@@ -46,9 +46,7 @@ int enqueue(CUstream stream) {
   return call->last_work;
 }
 
-void finish(int work) {
-  driver_call { __func__ } -> running.erase(work);
-}
+void finish(int work) { driver_call{__func__}->running.erase(work); }
 
 bool follows(CUstream stream, int work) {
   const driver_call call{__func__};
@@ -62,9 +60,7 @@ bool was_queried(CUstream stream) {
   return resolve(stream)->queried;
 }
 
-void fault(int device) {
-  driver_call { __func__ } -> faulted_cards.insert(device);
-}
+void fault(int device) { driver_call{__func__}->faulted_cards.insert(device); }
 
 void set_capturing(CUstream stream, bool capturing) {
   const driver_call call{__func__};

@@ -1,4 +1,5 @@
 // Default streams, captures and refused launches.
+#include <optional>
 #include <utility>
 
 #include "driver/checked_machine.hpp"

@@ -12,6 +12,9 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 
+# The other tests of the package use an optimized library.
+export SKBUILD_CMAKE_BUILD_TYPE=None
+
 copy_as_repository source
 make_venv with_numba
 # pip keeps the wheel of a commit, which saves building it twice.

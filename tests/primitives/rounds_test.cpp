@@ -188,7 +188,8 @@ TEST_CASE("remaining copies tasks whole, and is refused while a worker is in the
   const usher::work_queue<std::array<u8, 3>> queue{arbiter, {}, {.pinned_bytes = 32 << 10}};
   std::vector<std::array<u8, 3>> tasks;
   tasks.reserve(50'000);
-  for (u32 i = 0; i < 50'000; ++i) tasks.push_back({u8(i >> 8), u8(i), 7});
+  for (u32 i = 0; i < 50'000; ++i)
+    tasks.push_back({static_cast<u8>(i >> 8), static_cast<u8>(i), 7});
   queue.push(tasks);
   queue.close();
   std::vector copy = queue.remaining().anywhere;

@@ -150,7 +150,7 @@ USHER_INLINE u64 check_out(port to, team_meeting& state, block_arrival mine, u32
     outcome = require(to, meet());
     fence_local();  // pairs with the load_acquire in await_team
     store(&state.outcome, encode(mine.phase + 1, {0, outcome}));
-  } else if (block::rank() == 0) {
+  } else if (!on_gpu || block::rank() == 0) {
     outcome = require(to, await_team(to, state, mine.phase, blocks, patience));
   }
   require_whole_block(to);
