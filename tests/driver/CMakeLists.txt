@@ -35,7 +35,8 @@ target_include_directories(driver_test_plugin PRIVATE
   "${PROJECT_SOURCE_DIR}/device" "${PROJECT_SOURCE_DIR}/include")
 
 usher_add_test(driver_test
-  SOURCES cards_test.cpp numa_test.cpp partitions_test.cpp plugins_test.cpp streams_test.cpp
+  SOURCES cards_test.cpp numa_test.cpp partitions_test.cpp plugins_test.cpp rig_test.cpp
+          streams_test.cpp ../support/rig.cpp
   LIBRARIES stand_in_driver ${CMAKE_DL_LIBS})
 add_dependencies(driver_test driver_test_plugin)
 target_compile_definitions(driver_test PRIVATE

@@ -81,5 +81,17 @@ TEST_CASE("a team runs in blocks too large for the registers that it would like"
   CHECK(done.load() == gpu.multiprocessors() * 1024);
 }
 
+TEST_CASE("such a team also runs tasks that take a whole block each", "[guest]") {
+  fixture s;
+  const usher::participant gpu = s.arbiter.attach_gpu(0);
+  const usher::atomic<u32> done{s.arbiter, 0};
+  const usher::work_queue<int> queue{s.arbiter};
+  queue.push(std::vector<int>(300, 10));
+  queue.close();
+  launch_team(gpu, heavy_block_job{queue.ref(gpu), done.ref(gpu)}, {.threads_per_block = 1024});
+  s.arbiter.wait();
+  CHECK(done.load() == 300 * 1024);
+}
+
 }  // namespace
 }  // namespace gpu_test

@@ -53,6 +53,11 @@ USHER_HOST_DEVICE void heavy_job::operator()(const usher::team& all) const {
   if (cells[0] >= 0) done.fetch_add(1);
 }
 
+USHER_HOST_DEVICE void heavy_block_job::operator()(const usher::team& all) const {
+  queue.drain<usher::task_scope::block>(
+      [&](int steps, usher::worker<int>& /*worker*/) { heavy_job{steps, done}(all); });
+}
+
 void watch(const usher::participant& who, CUstream_st* stream) { who.watch(stream); }
 
 const void* unloaded_kernel() {
@@ -70,6 +75,11 @@ void launch(const usher::participant& who, std::size_t count, const compare_job&
 }
 
 void launch_team(const usher::participant& who, const heavy_job& job, usher::team_shape shape) {
+  who.launch_team(job, shape);
+}
+
+void launch_team(const usher::participant& who, const heavy_block_job& job,
+                 usher::team_shape shape) {
   who.launch_team(job, shape);
 }
 

@@ -51,6 +51,14 @@ struct heavy_job {
   USHER_HOST_DEVICE void operator()(const usher::team& all) const;
 };
 
+/// Runs a `heavy_job` on a whole block for each task.
+struct heavy_block_job {
+  usher::work_queue_ref<int> queue;
+  usher::atomic_ref<u32> done;
+
+  USHER_HOST_DEVICE void operator()(const usher::team& all) const;
+};
+
 /// `participant::watch`, in a file that shares the CUDA runtime's last error.
 void watch(const usher::participant& who, CUstream_st* stream);
 
@@ -61,6 +69,8 @@ const void* unloaded_kernel();
 void launch(const usher::participant& who, std::size_t count, const ticket_job& job);
 void launch(const usher::participant& who, std::size_t count, const compare_job& job);
 void launch_team(const usher::participant& who, const heavy_job& job, usher::team_shape shape);
+void launch_team(const usher::participant& who, const heavy_block_job& job,
+                 usher::team_shape shape);
 void launch_team(const usher::participant& who, const meet_job& job);
 void launch_team(const usher::participant& who, const uts::walk& job);
 

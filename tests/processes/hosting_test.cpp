@@ -2,6 +2,7 @@
 // descriptors.
 #include <fcntl.h>
 #include <sched.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include <fstream>
@@ -73,6 +74,34 @@ TEST_CASE("usher's threads take no signal that is sent to the process", "[hostin
     std::this_thread::sleep_for(50ms);
     int got = 0;
     expect(sigwait(&wanted, &got) == 0 && got == number);
+  }};
+  CHECK(program.wait() == 0);
+}
+
+/// How many pages the arbiter's thread has been the first to touch.
+std::size_t page_faults_of_arbiter() {
+  for (const auto& thread : std::filesystem::directory_iterator{"/proc/self/task"}) {
+    std::ifstream fields{thread.path() / "stat"};
+    std::string field;
+    if (!(fields >> field >> field) || field != "(usher-arbiter)") continue;
+    for (int number = 3; number <= 10; ++number) fields >> field;
+    return std::stoul(field);
+  }
+  throw std::runtime_error{"the arbiter has no thread"};
+}
+
+TEST_CASE("the arbiter's thread does not touch the pages of a new buffer", "[hosting]") {
+  child program{[] {
+    constexpr std::size_t bytes = std::size_t{64} << 20;
+    expect(prctl(PR_SET_THP_DISABLE, 1UL, 0UL, 0UL, 0UL) == 0);
+    arbiter host{{.pinned_bytes = 2 * bytes, .heartbeat_limit = 20s}};
+    const buffer<char> first{host, 1};
+    const std::size_t before = page_faults_of_arbiter();
+    const buffer<char> large{host, bytes};
+    const std::size_t touched = page_faults_of_arbiter() - before;
+    expect(touched < bytes / static_cast<std::size_t>(getpagesize()) / 2,
+           "it touched " + std::to_string(touched) + " pages");
+    expect(large[0] == 0 && large[bytes - 1] == 0);
   }};
   CHECK(program.wait() == 0);
 }

@@ -35,12 +35,14 @@ TEST_CASE("two copies of usher in one process tell its threads apart", "[plugins
     const plugin first;
     const plugin second;
     void* lock = first.call<void*>("make_lock");
-    // Each thread is the first that its copy sees.
     std::thread{[&] {
       first.call<void>("take_lock", lock);
-      std::thread{[&] {
-        expect(second.call<int>("release_lock", lock) == static_cast<int>(errc::not_held));
-      }}.join();
+      // If each copy counted threads for itself, one of these would get the holder's number.
+      for (int stranger = 0; stranger < 8; ++stranger) {
+        int code = 0;
+        std::thread{[&] { code = second.call<int>("release_lock", lock); }}.join();
+        expect(code == static_cast<int>(errc::not_held), "another thread released the lock");
+      }
       expect(second.call<int>("release_lock", lock) == 0);
     }}.join();
   }};
