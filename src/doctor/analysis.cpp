@@ -112,6 +112,7 @@ void review_claims(const machine& facts, finding_list& findings) {
 
 diagnosis analyse(const machine& facts) {
   finding_list findings;
+  if (facts.has_broken_driver) findings.push_back({true, "driver", facts.absence, {}});
   for (const usher_result& check : facts.usher_checks) review_usher(check, findings);
   review_shared_arbiter(facts.shared_arbiter, findings);
   for (int gpu = 0; gpu < facts.gpu_count(); ++gpu) {

@@ -31,17 +31,24 @@ gpu_properties describe(int gpu) {
                                                                    : "Linux"};
 }
 
+bool means_no_driver(cudaError_t status, const inventory& found) {
+  return status == cudaErrorStubLibrary ||
+         (status == cudaErrorInsufficientDriver && found.driver_version == 0);
+}
+
+bool means_no_card(cudaError_t status) {
+  return status == cudaSuccess || status == cudaErrorNoDevice;
+}
+
 std::string explain_absence(cudaError_t status, const inventory& found, bool filtered) {
-  if (status == cudaErrorStubLibrary ||
-      (status == cudaErrorInsufficientDriver && found.driver_version == 0)) {
+  if (means_no_driver(status, found))
     return "No NVIDIA driver is installed, so there is no GPU to check.";
-  }
   if (status == cudaErrorInsufficientDriver) {
     return "The NVIDIA driver supports CUDA " + version_name(found.driver_version) +
            ", which is too old for this build with CUDA " + version_name(found.runtime_version) +
            ".";
   }
-  if (status == cudaSuccess || status == cudaErrorNoDevice) {
+  if (means_no_card(status)) {
     if (!filtered) return "The NVIDIA driver finds no GPU.";
     return "The NVIDIA driver finds no GPU with CUDA_VISIBLE_DEVICES=\"" + found.visible_devices +
            "\".";
@@ -70,6 +77,7 @@ inventory list_cuda_gpus() {
   const cudaError_t status = cudaGetDeviceCount(&count);
   if (status != cudaSuccess || count == 0) {
     found.absence = explain_absence(status, found, filter != nullptr);
+    found.is_broken = !means_no_driver(status, found) && !means_no_card(status);
     return found;
   }
   for (int gpu = 0; gpu < count; ++gpu) found.gpus.push_back(describe(gpu));

@@ -52,6 +52,7 @@ struct inventory {
   std::string visible_devices;       ///< The `CUDA_VISIBLE_DEVICES` in force, if any.
   std::vector<gpu_properties> gpus;  ///< By ordinal.
   std::string absence;               ///< Why `gpus` is empty.
+  bool is_broken = false;            ///< There is a driver, and a program cannot use it.
 };
 
 /// What the driver says that one GPU can do to another's memory.

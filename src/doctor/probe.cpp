@@ -86,12 +86,14 @@ machine take_inventory(driver& gpus) {
     found = gpus.list();
   } catch (const driver_error& failure) {
     found.absence = std::string{"The CUDA driver cannot list the GPUs: "} + failure.what() + ".";
+    found.is_broken = true;
   }
   machine facts;
   facts.driver_version = found.driver_version;
   facts.runtime_version = found.runtime_version;
   facts.visible_devices = found.visible_devices;
   facts.absence = found.absence;
+  facts.has_broken_driver = found.is_broken;
   for (const gpu_properties& properties : found.gpus) facts.gpus.push_back({properties, {}, {}});
 
   for (int from = 0; from < facts.gpu_count(); ++from) {

@@ -58,6 +58,7 @@ struct machine {
   int runtime_version = 0;
   std::string visible_devices;
   std::string absence;
+  bool has_broken_driver = false;
   system_facts system;
   host_settings settings;
   std::vector<gpu_facts> gpus;

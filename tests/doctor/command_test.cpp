@@ -67,10 +67,15 @@ TEST_CASE_METHOD(terminal, "with no driver it says so, checks a CPU participant 
   CHECK(report.at("usher").at(0).at("participant") == "host");
 }
 
-TEST_CASE_METHOD(terminal, "a driver that cannot list its GPUs is quoted") {
-  gpus.list_error = "system not yet initialized";
-  CHECK(run({}) == 0);
+TEST_CASE_METHOD(terminal, "a driver that cannot list its GPUs is quoted, and gives status 1") {
+  SECTION("by an error") { gpus.list_error = "system not yet initialized"; }
+  SECTION("as it starts") {
+    gpus.described = {12040, 12040, {}, {}, "system not yet initialized", true};
+  }
+  CHECK(run({}) == 1);
   CHECK(shows("system not yet initialized"));
+  CHECK(run({"--json"}) == 1);
+  CHECK(json::parse(out.str()).at("findings").at(0).at("topic") == "driver");
 }
 
 TEST_CASE_METHOD(terminal, "a failed check of usher gives status 1") {
