@@ -198,7 +198,7 @@ USHER_CALL(deliver) {
 /// Runs one thread of a launch: `body(team, arguments)` returns 1 unless it has failed.
 template <class Body>
 USHER_INLINE void run_thread(const team& all, port to, Body body, const void* arguments) {
-  frame mine{all, to};
+  frame mine{all};
   if (body(reinterpret_cast<u64>(&mine), reinterpret_cast<u64>(arguments)) != 1)
     end_by_callback(to);
   if (mine.open_cursors != 0) stop(to, errc::not_finished);

@@ -20,16 +20,6 @@ bool is_capturing(CUstream stream) {
   return result == CUDA_SUCCESS && capture != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
-/// Marks the work that is now in a stream of the current context, with a new event if it is null.
-CUresult record_event(CUstream stream, CUevent& event) {
-  CUresult result = CUDA_SUCCESS;
-  if (event == nullptr) result = USHER_TRY_CU(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
-  if (result != CUDA_SUCCESS) return result;
-  result = USHER_TRY_CU(cuEventRecord, event, stream);
-  if (result != CUDA_SUCCESS) USHER_TRY_CU(cuEventDestroy, std::exchange(event, nullptr));
-  return result;
-}
-
 class cuda_backend final : public gpu_backend {
  public:
   cuda_backend(backend_owner& owner, participant_info info, u64 arena_bytes, gpu_context where)

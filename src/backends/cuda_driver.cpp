@@ -2,6 +2,8 @@
 
 #include <nvtx3/nvToolsExt.h>
 
+#include <utility>
+
 #include "backends/cuda_context_turn.hpp"
 
 static_assert(CUDA_VERSION >= 12040, "usher needs CUDA 12.4 or newer");
@@ -61,6 +63,15 @@ int count_gpus() {
   int count = 0;
   USHER_CU(cuDeviceGetCount, &count);
   return count;
+}
+
+CUresult record_event(CUstream stream, CUevent& event) {
+  CUresult result = CUDA_SUCCESS;
+  if (event == nullptr) result = USHER_TRY_CU(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
+  if (result != CUDA_SUCCESS) return result;
+  result = USHER_TRY_CU(cuEventRecord, event, stream);
+  if (result != CUDA_SUCCESS) USHER_TRY_CU(cuEventDestroy, std::exchange(event, nullptr));
+  return result;
 }
 
 void pop_context() noexcept {

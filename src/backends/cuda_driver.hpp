@@ -89,4 +89,7 @@ struct stream_owner {
 
 stream_owner owner_of(CUstream stream);
 
+/// Marks the work that is now in a stream of the current context, with a new event if it is null.
+CUresult record_event(CUstream stream, CUevent& event);
+
 }  // namespace usher::detail

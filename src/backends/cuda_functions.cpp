@@ -63,10 +63,7 @@ void follow_stream(CUstream_st* later, CUstream_st* earlier) {
   {
     const stream_owner home = owner_of(earlier);
     const current_context scope{home.context, home.turn};
-    USHER_CU(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
-    const CUresult recorded = USHER_TRY_CU(cuEventRecord, event, earlier);
-    if (recorded != CUDA_SUCCESS) USHER_TRY_CU(cuEventDestroy, event);
-    check(recorded, "cuEventRecord");
+    check(record_event(earlier, event), "cuEventRecord");
   }
   const CUresult followed = USHER_TRY_CU(cuStreamWaitEvent, later, event, 0);
   USHER_TRY_CU(cuEventDestroy, event);

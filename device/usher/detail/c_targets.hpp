@@ -33,7 +33,6 @@ struct alignas(Bytes < 16 ? Bytes : 16) item {
 /// What a launch gives each thread. Its address is the ref of the kind `team`.
 struct frame {
   team all;
-  port to;
   u64 open_cursors = 0;
 };
 
