@@ -152,6 +152,7 @@ errc queue_owner::wait(u64 limit) const {
 }
 
 queue_stats queue_owner::stats() const {
+  object_.owner().control({.what = command::sync});  // workers post their counts
   queue_report report;
   object_.read({}, std::as_writable_bytes(std::span{&report, 1}));
   const region& shared = object_.owner().shared();
@@ -192,6 +193,7 @@ producer_token& producer_token::operator=(producer_token&& other) noexcept {
   return *this;
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): `queue_` throws only once it has been moved from
 void producer_token::close() noexcept {
   if (queue_.was_moved() || !open_ || queue_.owner().is_inherited()) return;
   open_ = false;

@@ -35,7 +35,7 @@ open_object::open_object(std::shared_ptr<runtime> process, const object_name& na
       owner_->control({.what = command::zeroed, .handle = handle_}, {}, label);
     }
     name_ = display_name(name.text(), spec, handle_);
-    owner_->remember(handle_, name_, lasts_ ? kind_.follows_posts : std::nullopt);
+    owner_->remember(handle_, name_, kind_.follows_posts, lasts_);
     host_ = bind(owner_->host()).at;
   } catch (...) {
     close();

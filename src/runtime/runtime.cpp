@@ -135,9 +135,11 @@ void runtime::report_failure(u32 channel_index, failure cause) noexcept {
   try_control({.what = command::report, .participant = channel_index, .number = pack(cause)});
 }
 
-void runtime::remember(u32 handle, const std::string& name, std::optional<op> follows_posts) {
+void runtime::remember(u32 handle, const std::string& name, std::optional<op> follows_posts,
+                       bool lasts) {
+  if (follows_posts) may_have_posted_updates_ = true;
   const std::lock_guard lock{mutex_};
-  objects_[directory_index(handle)] = {handle, name, follows_posts};
+  objects_[directory_index(handle)] = {handle, name, lasts ? follows_posts : std::nullopt};
 }
 
 std::string runtime::name_of(u32 handle) const {

@@ -120,8 +120,9 @@ class runtime final : public backend_owner {
   [[nodiscard]] error explain(failure cause, const std::string& participant) const override;
 
   /// Notes an object's name for errors, which may come after it is gone. With `follows_posts`,
-  /// `wait` sends it that request, since its posts go on to another machine.
-  void remember(u32 handle, const std::string& name, std::optional<op> follows_posts);
+  /// `wait` makes sure of its posts, and if it `lasts`, by that request, since they may go on to
+  /// another machine.
+  void remember(u32 handle, const std::string& name, std::optional<op> follows_posts, bool lasts);
 
  private:
   struct known_object {
@@ -182,6 +183,7 @@ class runtime final : public backend_owner {
   std::vector<std::weak_ptr<wait_listener>> wait_listeners_;
   std::vector<std::shared_ptr<wait_listener>> adopted_listeners_;
 
+  std::atomic<bool> may_have_posted_updates_ = false;
   std::atomic<bool> shut_ = false;
   bool left_running_ = false;
   stop_flag stop_;

@@ -105,7 +105,7 @@ void runtime::wait(const backend_list& which) {
   require_own_process();
   for (bool done = false; !done;) {
     const bool has_ended = await_work(which);
-    try_control({.what = command::sync});
+    try_control({.what = may_have_posted_updates_ ? command::sync : command::catch_up});
     for (const auto& one : which) check_for_abandoned_lock(*one);
     flush_remote_posts();
     done = call_wait_listeners(which) || !has_ended;

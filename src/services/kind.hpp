@@ -80,8 +80,8 @@ struct kind_descriptor {
   /// A snapshot shows each holder and waiter with the index of its element.
   bool is_array = false;
 
-  /// For a kind whose posts have no reply: a harmless request, whose answer shows that earlier
-  /// posts have reached the machine that has the service.
+  /// For a kind whose posts must have taken effect when `wait` returns: a harmless request, whose
+  /// answer shows that earlier posts have reached the machine that has the service.
   std::optional<op> follows_posts{};
 };
 
