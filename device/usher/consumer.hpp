@@ -77,7 +77,7 @@ class [[nodiscard]] consumer {
   }
 
   USHER_INLINE errc pop(T& task) {
-    const errc news = detail::round_status(q_, detail::on_gpu ? detail::idle_slack : 0).code;
+    const errc news = detail::round_status(q_, detail::on_gpu ? 1'000 : 0).code;
     if (news != errc::ok) return news;
     alignas(detail::padded<T>) char held[sizeof(detail::padded<T>)];
     errc cause = pop_from_deques({held}) ? errc::ok : pop_from_pipes({held});

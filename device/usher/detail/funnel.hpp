@@ -106,8 +106,13 @@ USHER_INLINE reply send_batch(port to, funnel& f, batch mine, reply closed, atom
 
 /// Waits for the delegate, and returns the value from before the whole batch.
 USHER_INLINE reply await_batch(port to, funnel& f, batch mine, bool ordered) {
+  // A crowd that polls slows the delegate, whose own accesses go to the same line. No answer comes
+  // sooner than a trip takes, and with a crowd there is other work to fill the time.
+  const bool in_crowd = mine.members() >= 8;
+  if (in_crowd) nap(0, 2'000);
   for (waiter wait;;) {
-    if (const errc cause = wait.pause(to, 200); cause != errc::ok) return {cause};
+    if (const errc cause = wait.pause(to, in_crowd ? 1'000 : 200); cause != errc::ok)
+      return {cause};
     line seen = load(&f.results[mine.cell()]);
     if (!has_tag(seen, mine.tag())) continue;
     if (ordered) seen = load_acquire(&f.results[mine.cell()]);

@@ -83,7 +83,7 @@ USHER_INLINE full_tray try_place(Lanes group, const pipe_port& p, bool& pending,
 /// Whether the window to `peer` has room. If it has none, this opens it as far as trays are free.
 template <class Lanes>
 USHER_OUTLINE bool find_room(Lanes group, const pipe_port& p, u32 peer) {
-  constexpr u32 flags_each = 4;
+  constexpr u32 flags_each = on_gpu ? 2 : 4;
   pipe_cursor& cursor = p.sending(peer);
   pipe_window window{from_leader(group, load(&cursor.window))};
   if (window.needs_poll()) window = begin_poll(group, cursor);

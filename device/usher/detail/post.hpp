@@ -23,7 +23,8 @@ USHER_OUTLINE errc await_ring(port to, u32 position) {
       store(&self.ring_taken, ring_start + static_cast<u32>(wire_load(&to.wire->ring_taken)));
       store_release(&self.ring_reader, 0U);  // pairs with the compare_swap: the copy only rises
     }
-    const errc cause = wait.pause(to, smaller(static_cast<u32>(behind) * 2, 200'000U));
+    // The arbiter applies a post in a few nanoseconds, and a nap may last twice as long as asked.
+    const errc cause = wait.pause(to, smaller(static_cast<u32>(behind) / 2, 200'000U));
     if (cause != errc::ok) return cause;
   }
 }

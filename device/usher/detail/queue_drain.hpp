@@ -126,7 +126,9 @@ class drain_loop {
     const bool due = time - last_tick_ > tick_cycles;
     const u32 stacked = workspace_.count;
     const u32 kept = workspace_.inbox;
-    const bool wanted = not_before_now(probe_) == 0 && larger(stacked, kept) > width;
+    // Sharing costs more than a short task, so under two warps' worth is a reason only at a tick.
+    const u32 keeps = due ? width : 2 * width - 1;
+    const bool wanted = not_before_now(probe_) == 0 && larger(stacked, kept) > keeps;
     const bool calm = (kept != 0 ? workspace_.turn : stacked) != 0 &&
                       stacked <= spill_level(stride) && kept <= inbox_spill_level(stride) &&
                       workspace_.outbox == 0;

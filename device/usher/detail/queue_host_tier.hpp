@@ -87,6 +87,11 @@ USHER_OUTLINE reply take_chunk(const queue_port& q, u32 tasks, u32 directed) {
   return answer;
 }
 
+/// A store would hold up the many that poll the word's line.
+USHER_INLINE void store_if_new(u32* word, u32 value) {
+  if (load(word) != value) store(word, value);
+}
+
 /// Renews the local copy of the status line, unless another thread has within `slack` nanoseconds.
 /// Returns `ok` if it did, `retry` if it did not, or `stale_ref`.
 USHER_INLINE errc refresh_status(const queue_port& q, u64 slack) {
@@ -104,14 +109,17 @@ USHER_INLINE errc refresh_status(const queue_port& q, u64 slack) {
     const queue_status news = unpack_queue_status(seen.first);
     const u32 me = to.self->channel_index;
     const bool directed = me < max_participants && (seen.second >> me & 1) != 0;
-    store(&state.offers, news.available + (directed ? 6 : 0));
+    store_if_new(&state.offers, news.available + (directed ? 6 : 0));
     // A GPU's deques are large, and its thousands of workers would swamp the pool.
     const kept_order calm =
         directed && !on_gpu ? kept_order::behind_pool : kept_order::oldest_first;
-    store(&state.order,
-          static_cast<u32>(news.phase == queue_phase::crowded ? kept_order::newest_first : calm));
-    store(&state.wanted, news.demand ? (on_gpu ? 4U : 1U) : 0U);
-    if (pipes.first != 0) store(&state.pipes, pipes);
+    store_if_new(
+        &state.order,
+        static_cast<u32>(news.phase == queue_phase::crowded ? kept_order::newest_first : calm));
+    store_if_new(&state.wanted, news.demand ? (on_gpu ? 4U : 1U) : 0U);
+    const line known = load(&state.pipes);
+    if (pipes.first != 0 && (pipes.first != known.first || pipes.second != known.second))
+      store(&state.pipes, pipes);
     // Only a change needs the release, which pairs with the load_acquire in round_status.
     if (load(&state.status) != seen.first) store_release(&state.status, seen.first);
   } else if (to.host == 0) {

@@ -47,11 +47,14 @@ struct alignas(256) queue_state {
   // thread at a time renews it, in refresh_status. Workers count `offers` and `wanted` down, which
   // keeps thousands of them from answering the same news.
   u64 status;
-  u64 next_poll;  // when the copy was last renewed, or `never` while a thread is renewing it
-  u32 offers;     // how many workers may ask for a chunk; signed
-  u32 wanted;     // how many may give tasks away; signed
-  u32 order;      // a kept_order
-  line pipes;     // a copy of the second status line
+  u32 offers;  // how many workers may ask for a chunk; signed
+  u32 wanted;  // how many may give tasks away; signed
+  u32 order;   // a kept_order
+  line pipes;  // a copy of the second status line
+
+  // When the copy was last renewed, or `never` while a thread is renewing it. Idle workers all read
+  // the line above, so whatever changes often stays out of it.
+  alignas(128) u64 next_poll;
 
   alignas(128) u64 activity;  // the units; and from bit 32, the credits held
   u64 tasks_run;              // not yet reported to the arbiter

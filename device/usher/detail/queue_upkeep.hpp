@@ -14,7 +14,8 @@ namespace usher::detail {
 /// memory to idle workers, unless the local copy is older than `busy_slack` nanoseconds.
 inline constexpr u32 tick_cycles = on_gpu ? 160'000 : 40'000;
 inline constexpr u64 busy_slack = 12'000;
-inline constexpr u64 idle_slack = 1'000;
+/// Idle workers renew the copy this often. A GPU's reads over the bus slow its system fences down.
+inline constexpr u64 idle_slack = on_gpu ? 6'000 : 1'000;
 
 /// Returns `ok` if the worker should go on, and otherwise why not: the round is over,
 /// the participant has failed, or the deadline has passed.
@@ -67,7 +68,8 @@ USHER_OUTLINE errc take_from_host(Lanes group, const queue_port& q, workspace& o
       got.directed ? inbox_of(own).after(own.inbox) : stack_of(own).after(own.count);
   copy_tasks(group, to, chunk_at(q, got.chunk), got.count, q.stride);
   edit(group, [&] { (got.directed ? own.inbox : own.count) += got.count; });
-  return return_chunk(group, q.at.to, queue_post::release, got.chunk);
+  // No fence: the chunk was only read, and each load has ended, since its value has been stored.
+  return by_leader(group, [&] { return post_to_queue(q.at.to, queue_post::release, got.chunk); });
 }
 
 /// Follows a busy worker's take, which has given it a second unit of activity.
@@ -124,11 +126,18 @@ USHER_INLINE bool is_held_for_pipes(Lanes group, const queue_port& q) {
          from_leader(group, load(&q.state().linger)) != 0;
 }
 
+/// Whether a copy of the status line speaks of the end of this round, or of another round.
+USHER_INLINE bool is_past_round(const queue_port& q, u64 status) {
+  const queue_status news = unpack_queue_status(status);
+  return news.round != q.round || news.phase == queue_phase::finished;
+}
+
 /// Waits until the workspace has a task, or there is a reason to stop.
 template <class Lanes>
 USHER_OUTLINE errc find_work(Lanes group, const queue_port& q, workspace& own, u32 width) {
   if (const errc cause = go_idle(group, q, own); cause != errc::ok) return cause;
   for (waiter wait;;) {
+    const u64 status = load(&q.state().status);  // early, to overlap the loads below
     const u64 plan = own.has_pipes ? read_pipe_status(group, q).plan : 0;
     errc cause = errc::retry;
     if (plan != 0)
@@ -137,7 +146,8 @@ USHER_OUTLINE errc find_work(Lanes group, const queue_port& q, workspace& own, u
     if (cause != errc::retry) return cause;
     const bool is_held = plan != 0 && is_held_for_pipes(group, q);
     if (take_from_deques(group, q, own, width, wait.rounds(), is_held)) break;
-    if (wait.rounds() % 4 == 0 || (!on_gpu && wait.rounds() > 64)) {
+    if (any_of(group, is_past_round(q, status)) || wait.rounds() % 4 == 0 ||
+        (!on_gpu && wait.rounds() > 64)) {
       cause = check_round(group, q, own, idle_slack);
       if (cause == errc::ok && plan != 0) cause = tend_pipes(group, q, plan);
       if (cause != errc::ok) return cause;
