@@ -15,6 +15,7 @@ void idle_cpu(suite& run);
 void unequal_speeds(suite& run);
 void memory_growth(suite& run);
 void array_copy(suite& run);
+void host_crowd(suite& run);
 void uts_wide(suite& run);
 void uts_processes(suite& run);
 

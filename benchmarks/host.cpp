@@ -1,8 +1,11 @@
-// On CPU participants, whatever the machine has: workers of unequal speed, and a long run's memory.
+// On the host, whatever the machine has: workers of unequal speed, crowds of threads, copies, and a
+// long run's memory.
 #include <unistd.h>
 
 #include <array>
 #include <fstream>
+#include <latch>
+#include <mutex>
 #include <numeric>
 #include <thread>
 
@@ -102,7 +105,40 @@ void use_new_objects(usher::arbiter& arbiter, const usher::participant& who) {
   verify(sum.load() == sum_below(9), "the sum of a round");
 }
 
+/// Microseconds a section, of `sections` that this many host threads share.
+double time_in_crowd(usher::arbiter& arbiter, unsigned threads, unsigned sections) {
+  const usher::mutex lock{arbiter};
+  unsigned done = 0;
+  std::latch start{threads + 1};
+  std::latch end{threads};
+  std::vector<std::jthread> crowd(threads);
+  for (std::jthread& one : crowd) {
+    one = std::jthread{[&] {
+      start.arrive_and_wait();
+      for (unsigned i = 0; i < sections / threads; ++i) {
+        const std::lock_guard held{lock};
+        ++done;
+      }
+      end.arrive_and_wait();
+    }};
+  }
+  const double seconds = seconds_for([&] {
+    start.count_down();
+    end.wait();
+  });
+  verify(done == sections, "the count of sections");
+  return seconds * 1e6 / sections;
+}
+
 }  // namespace
+
+void host_crowd(suite& run) {
+  usher::arbiter arbiter;
+  const unsigned sections = run.brief ? 128 : 32'768;
+  run.compare(
+      "host_crowd", "us", [&] { return time_in_crowd(arbiter, run.brief ? 128 : 1024, sections); },
+      [&] { return time_in_crowd(arbiter, 64, sections); });
+}
 
 void unequal_speeds(suite& run) {
   unequal_workers ways{run.brief ? 6U : 600U};

@@ -5,13 +5,14 @@ add_library(usher ${sources}
   backends/backend.cpp
   backends/cpu_backend.cpp
   backends/kernel_registry.cpp
+  backends/ticket_bells.cpp
   support/thread.cpp)
 add_library(usher::usher ALIAS usher)
 
 if(WIN32)
   target_sources(usher PRIVATE
     support/os_threads_windows.cpp support/os_windows.cpp support/os_windows_shared.cpp)
-  target_link_libraries(usher PRIVATE advapi32)
+  target_link_libraries(usher PRIVATE advapi32 synchronization)
 else()
   target_sources(usher PRIVATE
     support/os_linux.cpp support/os_linux_numa.cpp support/os_threads_linux.cpp)

@@ -23,7 +23,7 @@ class counting_semaphore_ref {
     if (answer.code == errc::busy) {
       detail::require(at_.to, detail::take_ticket(at_.to, queue));
       answer = detail::call_and_wait(at_.to, detail::lock_op::acquire, {}, detail::never);
-      detail::give_up_ticket(queue, answer.code);
+      detail::give_up_ticket(at_.to, queue, answer.code);
     }
     detail::require(at_.to, answer);
   }

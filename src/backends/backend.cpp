@@ -7,6 +7,7 @@
 #include <usher/detail/combine.hpp>
 
 #include "support/os.hpp"
+#include "support/os_threads.hpp"
 
 namespace usher::detail {
 
@@ -30,6 +31,8 @@ void backend::describe_to(local_state& state) {
   state.workspace_count = layout_.workspaces;
   state.channel_index = info_.index;
   state.resident_threads = info_.resident_threads;
+  state.cores = static_cast<u32>(os::cores_for_new_threads().size());
+  state.bells = lasting_bells();
   state.process = this;
   // No heartbeat has this value, so the first check starts the clock.
   state.last_beat = u64{1} << 63;
@@ -39,9 +42,9 @@ void backend::describe_to(local_state& state) {
 }
 
 port backend::port_to(u32 handle) const {
-  // A funnel for every eight multiprocessors keeps few requests in flight, and its word cool.
+  // A funnel for every sixteen multiprocessors keeps few requests in flight, and its word cool.
   const u32 funnels =
-      is_gpu() ? std::clamp(std::bit_floor(info_.processors / 8), 1U, most_funnels) : 1;
+      is_gpu() ? std::clamp(std::bit_floor(info_.processors / 16), 1U, most_funnels) : 1;
   return {reinterpret_cast<local_state*>(memory_),
           reinterpret_cast<channel*>(region_base_ + offsetof(region, channels)) + info_.index,
           handle,

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <functional>
 #include <string_view>
 #include <vector>
@@ -26,6 +27,10 @@ void name_this_thread(const char* name);
 
 /// Unlike the standard sleep on Windows, it does not last until the next tick of 15.6 ms.
 void sleep_for(std::chrono::nanoseconds length);
+
+/// Sleeps if the word has this value, until `wake_sleepers` or the limit. It may return early.
+void sleep_while(std::uint32_t* word, std::uint32_t value, std::chrono::milliseconds limit);
+void wake_sleepers(std::uint32_t* word);
 
 /// Offers the core to other threads. Returns whether any has had it since the last offer.
 bool yield();

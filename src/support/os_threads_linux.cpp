@@ -1,12 +1,15 @@
 #include <dlfcn.h>
+#include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cctype>
+#include <climits>
 #include <csignal>
 #include <filesystem>
 #include <fstream>
@@ -80,6 +83,13 @@ void confine_this_thread(const core_list& cores) {
 void name_this_thread(const char* name) { pthread_setname_np(pthread_self(), name); }
 
 void sleep_for(std::chrono::nanoseconds length) { std::this_thread::sleep_for(length); }
+
+void sleep_while(std::uint32_t* word, std::uint32_t value, std::chrono::milliseconds limit) {
+  const timespec length{limit.count() / 1000, limit.count() % 1000 * 1'000'000};
+  syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, &length);
+}
+
+void wake_sleepers(std::uint32_t* word) { syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX); }
 
 bool yield() {
   thread_local decltype(rusage::ru_nivcsw) switches = 0;

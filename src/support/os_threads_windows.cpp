@@ -46,6 +46,7 @@ void name_this_thread(const char* name) {
   const FARPROC found = GetProcAddress(GetModuleHandleW(L"kernel32.dll"), "SetThreadDescription");
   if (found == nullptr) return;
   const std::wstring wide(name, name + std::strlen(name));
+  // NOLINTNEXTLINE(bugprone-bitwise-pointer-cast): compilers warn of a cast between function types
   std::bit_cast<HRESULT(WINAPI*)(HANDLE, PCWSTR)>(found)(GetCurrentThread(), wide.c_str());
 }
 
@@ -61,9 +62,15 @@ void sleep_for(std::chrono::nanoseconds length) {
   }
 }
 
-// Windows answers Ctrl-C on a thread of its own.
+void sleep_while(std::uint32_t* word, std::uint32_t value, std::chrono::milliseconds limit) {
+  WaitOnAddress(word, &value, sizeof value, static_cast<DWORD>(limit.count()));
+}
+
+void wake_sleepers(std::uint32_t* word) { WakeByAddressAll(word); }
+
 bool yield() { return SwitchToThread() != 0; }
 
+// Windows answers Ctrl-C on a thread of its own.
 void with_signals_blocked(const std::function<void()>& start) { start(); }
 
 void keep_this_module_loaded() {

@@ -34,6 +34,27 @@ TEST_CASE("a wait for a queue that has ended leaves no stall behind") {
   CHECK(rig.state_of("jobs").waiters.empty());
 }
 
+TEST_CASE("threads that sleep far back in a line for a lock hear of an abort") {
+  constexpr unsigned threads = 200;
+  rig rig{{1}};
+  const usher::mutex lock{rig.arbiter};
+  std::atomic<unsigned> started = 0;
+  std::atomic<unsigned> told = 0;
+  lock.lock();
+  host_threads line{threads, [&](unsigned /*thread*/) {
+                      ++started;
+                      try {
+                        lock.lock();
+                      } catch (const usher::error& thrown) {
+                        if (thrown.code() == errc::aborted) ++told;
+                      }
+                    }};
+  await("the line", [&] { return started == threads; });
+  rig.arbiter.abort();
+  line.join();
+  CHECK(told == threads);
+}
+
 void suspend_this_process(unsigned seconds) {
   const pid_t self = getpid();
   const pid_t helper = fork();
@@ -55,6 +76,9 @@ TEST_CASE("a process that is suspended has neither stalled nor lost its arbiter"
   stage stage{rig.arbiter};
   const performance waiting = stage.play(rig[0], {act::wait_for_change});
   rig.await_waiters("value", 1);
+  // The arbiter looks for a stall 16 times in each limit. It must have seen this wait by then, or
+  // it would take the wait for progress afterwards.
+  sleep_for(500ms);
   suspend_this_process(3);
   sleep_for(200ms);
   stage.value.store(1);

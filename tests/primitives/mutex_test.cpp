@@ -49,6 +49,28 @@ TEST_CASE("a lock never has two holders, and each sees the last one's writes") {
   check_exclusion(rig, locks);
 }
 
+TEST_CASE("host threads far more numerous than the cores all get their turns") {
+  constexpr unsigned threads = 300;
+  constexpr u64 each = 4;
+  rig rig{{1}};
+  const usher::mutex lock{rig.arbiter};
+  const usher::atomic<u64> arrivals{rig.arbiter};
+  u64 sections = 0;
+  lock.lock();
+  host_threads crowd{threads, [&](unsigned /*thread*/) {
+                       for (u64 i = 0; i < each; ++i) {
+                         arrivals.fetch_add(1);
+                         const std::lock_guard held{lock};
+                         ++sections;
+                       }
+                     }};
+  await("the line", [&] { return arrivals.load() == threads; });
+  lock.unlock();
+  crowd.join();
+  CHECK(sections == threads * each);
+  CHECK(arrivals.load() == threads * each);
+}
+
 TEST_CASE("no grant is lost or doubled while the arbiter is paused past deadlines") {
   rig rig;
   with_random_pauses(rig.arbiter, [&] { check_exclusion(rig, 1); });

@@ -1,7 +1,7 @@
 // A trip to the arbiter through a call slot, for one lane or a warp.
 #pragma once
 
-#include <usher/detail/health.hpp>
+#include <usher/detail/ticket_line.hpp>
 #include <usher/memory_order.hpp>
 
 namespace usher::detail {
@@ -17,17 +17,20 @@ USHER_INLINE constexpr u64 make_turn(u64 number, slot_tags tags) {
   return number << turn_shift | u64{tags.answer} << 34 | u64{tags.head} << 32 | tags.cells;
 }
 
-/// No real turn has the bits between the tags and the ticket set.
+/// No real turn has all the bits between the tags and the ticket set.
 inline constexpr u64 no_turn = never;
+
+/// Added to a turn by a caller that found the slot taken.
+inline constexpr u64 had_to_queue = u64{1} << (turn_shift - 1);
 
 /// Queues for a slot, in the participant's own memory.
 USHER_INLINE u64 take_turn(port to, slot_turn& turn) {
   const u32 mine = fetch_add(&turn.next, 1U);
-  for (waiter wait;;) {
+  for (ticket_waiter wait{line_at(to, &turn, queued_slots), mine};;) {
     const u64 serving = load(&turn.serving);
     const u32 ahead = (mine - static_cast<u32>(serving >> turn_shift)) & 0xff'ffff;
-    if (ahead == 0) return serving;
-    if (wait.pause(to, nap_behind(ahead, 1500)) != errc::ok) return no_turn;
+    if (ahead == 0) return wait.has_paused() ? serving | had_to_queue : serving;
+    if (wait.pause(to, ahead, 1500) != errc::ok) return no_turn;
   }
 }
 
@@ -43,6 +46,11 @@ USHER_INLINE const line* write_request(Lanes group, call_slot& slot, slot_tags t
   }
   if (leads(group)) wire_store(&slot.head, encode(tags.head, {pack(head), mine.value}));
   return head.cells == 0 ? &slot.answer : &slot.answers[cell];
+}
+
+/// The acquire pairs with the arbiter's store of the answer.
+USHER_INLINE line look_at_answer(const line* answer, memory_order order) {
+  return acquires(order) ? wire_load_acquire(answer) : wire_load(answer);
 }
 
 /// One trip. The group shares `to`, `code` and `order`, and each lane has its own operands and
@@ -67,16 +75,26 @@ USHER_INLINE reply call_together(Lanes group, port to, op code, operands mine, m
   const u32 tag = bare ? tags.answer : tags.cell(cell);
   line seen{};
   spin_for(answer_delay);
+  // Under load an answer is slow to come, and each line that is polled meanwhile slows the arbiter.
+  if (!is_alone(group) && (turn & had_to_queue) != 0) {
+    const line* const first = answer - cell;
+    for (waiter wait; !any_of(group, has_tag(look_at_answer(first, order), tags.cell(0)));) {
+      if (const errc cause = wait.pause(group, to, 0); cause != errc::ok) return {cause};
+    }
+  }
   for (waiter wait;;) {
-    // The acquire pairs with the arbiter's store of the answer.
-    seen = acquires(order) ? wire_load_acquire(answer) : wire_load(answer);
+    seen = look_at_answer(answer, order);
     if (all_of(group, has_tag(seen, tag))) break;
     if (const errc cause = wait.pause(group, to, 0); cause != errc::ok) return {cause};
   }
   // Relaxed: this store depends on the answers having arrived, the next holder's accesses depend
   // on seeing it, and a GPU performs no access ahead of the branch that guards it.
-  if (leads(group))
-    store(&to.self->turns[which].serving, make_turn((turn >> turn_shift) + 1, tags));
+  if (leads(group)) {
+    const u64 next = (turn >> turn_shift) + 1;
+    const ticket_line waiting = line_at(to, &to.self->turns[which], queued_slots);
+    store(&to.self->turns[which].serving, make_turn(next, tags));
+    announce_turn(waiting, static_cast<u32>(next));
+  }
   return unpack_reply(decode(seen));
 }
 
@@ -106,7 +124,7 @@ USHER_OUTLINE reply try_lone_call(port to, op code, u64 operand, memory_order or
   const auto delay = static_cast<u32>(turn >> turn_shift);
   spin_for(delay);
   for (waiter wait;;) {
-    const line seen = acquires(order) ? wire_load_acquire(answer) : wire_load(answer);
+    const line seen = look_at_answer(answer, order);
     if (has_tag(seen, tags.answer)) {
       const u32 next =
           wait.rounds() == 0 ? larger(delay - 2, least_delay) : smaller(delay + 32, most_delay);

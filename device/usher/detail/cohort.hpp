@@ -41,7 +41,7 @@ inline constexpr u64 cohort_pattern = 0xffff'f000'ffff'f000;
 USHER_INLINE reply take_ticket(port to, cohort& local) {
   const u32 mine = fetch_add(&local.next, ticket_step);
   u32 ahead = (mine - (load(&local.serving) & ~(ticket_step - 1))) / ticket_step;
-  for (waiter wait;;) {
+  for (ticket_waiter wait{line_at(to, &local, 1), mine / ticket_step};;) {
     // The acquire, which pairs with pass_ticket, empties the multiprocessor's cache, so only the
     // next to be served polls with it.
     const bool is_next = ahead <= 1;
@@ -51,19 +51,21 @@ USHER_INLINE reply take_ticket(port to, cohort& local) {
     if (!on_gpu && is_stale(to)) return {errc::stale_ref};
     if (ahead == 0) {
       if (is_next) return {errc::ok, 0, serving % ticket_step};
-    } else if (const errc cause = wait.pause(to, nap_behind(ahead, 400)); cause != errc::ok) {
+    } else if (const errc cause = wait.pause(to, ahead, 400); cause != errc::ok) {
       return {cause};
     }
   }
 }
 
-USHER_INLINE void pass_ticket(cohort& local, u32 serving, u32 hand_offs) {
+USHER_INLINE void pass_ticket(port to, cohort& local, u32 serving, u32 hand_offs) {
+  const ticket_line waiting = line_at(to, &local, 1);
   store_release(&local.serving, (serving & ~(ticket_step - 1)) + ticket_step + hand_offs);
+  announce_turn(waiting, serving / ticket_step + 1);
 }
 
 /// Passes the turn on without a grant. A destroyed object's memory may be another's by now.
-USHER_INLINE void give_up_ticket(cohort& local, errc answer) {
-  if (answer != errc::stale_ref) pass_ticket(local, load(&local.serving), 0);
+USHER_INLINE void give_up_ticket(port to, cohort& local, errc answer) {
+  if (answer != errc::stale_ref) pass_ticket(to, local, load(&local.serving), 0);
 }
 
 USHER_INLINE cohort& cohort_at(const binding& at, u32 index) {
@@ -86,7 +88,7 @@ USHER_INLINE reply lock(const binding& at, u32 index, bool likely_free) {
     answer = likely_free ? try_acquire(at.to, index) : reply{errc::busy};
     if (answer.code == errc::busy) answer = call_and_wait(at.to, lock_op::acquire, {index}, never);
     if (answer.code != errc::ok) {
-      give_up_ticket(local, answer.code);
+      give_up_ticket(at.to, local, answer.code);
       return answer;
     }
   }
@@ -118,7 +120,7 @@ USHER_INLINE errc unlock(const binding& at, u32 index, lock_op how) {
     const u32 hand_offs = serving % ticket_step;
     const bool successor = next != serving - hand_offs + ticket_step;
     const bool keeps_grant = how == lock_op::release && successor && hand_offs < most_hand_offs;
-    pass_ticket(local, serving, keeps_grant ? hand_offs + 1 : 0);
+    pass_ticket(at.to, local, serving, keeps_grant ? hand_offs + 1 : 0);
     if (keeps_grant) return errc::ok;
   }
   const reply answer = call_scattered(lanes::active(), at.to, how, {index}, memory_order::release);

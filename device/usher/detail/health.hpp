@@ -186,7 +186,4 @@ class waiter {
   u32 rounds_ = 0;
 };
 
-/// How long to nap with `ahead` holders of about `each` nanoseconds before one's turn.
-USHER_INLINE u32 nap_behind(u32 ahead, u32 each) { return smaller(ahead - 1, 256U) * each + 20; }
-
 }  // namespace usher::detail

@@ -48,6 +48,8 @@ struct local_state {
   u32 workspace_count;
   u32 channel_index;
   u32 resident_threads;
+  u32 cores;      // that the process may use
+  u32* bells;     // see ticket_line.hpp
   void* process;  // for host-side error messages
 
   alignas(128) u64 failed;  // a packed `failure`, set once
