@@ -127,12 +127,12 @@ class drain_loop {
     const u32 stacked = workspace_.count;
     const u32 kept = workspace_.inbox;
     // Sharing costs more than a short task, so under two warps' worth is a reason only at a tick.
-    const u32 keeps = due ? width : 2 * width - 1;
-    const bool wanted = not_before_now(probe_) == 0 && larger(stacked, kept) > keeps;
+    const bool wanted = not_before_now(probe_) == 0 && larger(stacked, kept) > width;
+    const bool is_worth_it = wanted && larger(stacked, kept) / 2 >= width;
     const bool calm = (kept != 0 ? workspace_.turn : stacked) != 0 &&
                       stacked <= spill_level(stride) && kept <= inbox_spill_level(stride) &&
                       workspace_.outbox == 0;
-    if (!all_of(group, calm && !(leads(group) && (due || wanted)))) {
+    if (!all_of(group, calm && !(leads(group) && (due || is_worth_it)))) {
       const errc cause = run_upkeep<stride>(group, q_, workspace_, width, {due, wanted, deque_});
       if (cause != errc::ok) return {cause, 0, nullptr};
       if (due) last_tick_ = time;

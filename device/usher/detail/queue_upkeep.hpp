@@ -137,7 +137,6 @@ template <class Lanes>
 USHER_OUTLINE errc find_work(Lanes group, const queue_port& q, workspace& own, u32 width) {
   if (const errc cause = go_idle(group, q, own); cause != errc::ok) return cause;
   for (waiter wait;;) {
-    const u64 status = load(&q.state().status);  // early, to overlap the loads below
     const u64 plan = own.has_pipes ? read_pipe_status(group, q).plan : 0;
     errc cause = errc::retry;
     if (plan != 0)
@@ -145,6 +144,7 @@ USHER_OUTLINE errc find_work(Lanes group, const queue_port& q, workspace& own, u
     if (cause == errc::ok) break;
     if (cause != errc::retry) return cause;
     const bool is_held = plan != 0 && is_held_for_pipes(group, q);
+    const u64 status = load(&q.state().status);  // early, to overlap the look at the deques
     if (take_from_deques(group, q, own, width, wait.rounds(), is_held)) break;
     if (any_of(group, is_past_round(q, status)) || wait.rounds() % 4 == 0 ||
         (!on_gpu && wait.rounds() > 64)) {
