@@ -1,6 +1,6 @@
 #include "backends/backend.hpp"
 
-#include <bit>
+#include <algorithm>
 #include <cstddef>
 #include <cstring>
 
@@ -42,9 +42,8 @@ void backend::describe_to(local_state& state) {
 }
 
 port backend::port_to(u32 handle) const {
-  // A funnel for every sixteen multiprocessors keeps few requests in flight, and its word cool.
-  const u32 funnels =
-      is_gpu() ? std::clamp(std::bit_floor(info_.processors / 16), 1U, most_funnels) : 1;
+  // A funnel for every eight multiprocessors keeps few requests in flight, and its word cool.
+  const u32 funnels = is_gpu() ? std::clamp(info_.processors / 8, 1U, most_funnels) : 1;
   return {reinterpret_cast<local_state*>(memory_),
           reinterpret_cast<channel*>(region_base_ + offsetof(region, channels)) + info_.index,
           handle,

@@ -14,7 +14,6 @@ namespace usher::detail {
 //   7 on    pairs for small adds and loads, one relaxed and one ordered, used by funnel_add.
 //           Multiprocessors are spread over the pairs, so that no one join word is a bottleneck.
 inline constexpr u32 first_add_funnel = 7;
-inline constexpr u32 most_funnels = 16;
 
 USHER_INLINE constexpr u32 atomic_state_bytes(u32 funnels) {
   return (first_add_funnel + 2 * funnels) * static_cast<u32>(sizeof(funnel));
@@ -31,7 +30,7 @@ USHER_INLINE reply update_once(const binding& at, atomic_op code, u64 operand, m
   // Host threads share no batch, since a batch can only fail with its whole participant.
   if (at.to.host != 0 || code == atomic_op::exchange) return call(at.to, code, {0, operand}, order);
   const bool ordered = order != memory_order::relaxed;
-  const u32 nearest = (processor_identity() / 2 & (at.to.funnels - 1U)) * 2 + (ordered ? 1 : 0);
+  const u32 nearest = processor_identity() / 2 % at.to.funnels * 2 + (ordered ? 1 : 0);
   funnel& for_adds = funnel_at(at, first_add_funnel + nearest);
   const u64 amount = (operand ^ sign_bit<T>)-sign_bit<T>;  // sign-extended
   const bool is_small = stl::is_integral_v<T> && amount + amount_bias < 2 * amount_bias;

@@ -25,6 +25,8 @@
 namespace usher::detail {
 
 inline constexpr u32 batch_cells = 4;
+/// The most pairs of funnels for adds. With more, their cells would queue for call slots.
+inline constexpr u32 most_funnels = queued_slots / batch_cells;
 
 /// Where the members of a batch of funnel_update fold their operands.
 struct batch_total {
@@ -92,7 +94,9 @@ USHER_INLINE reply send_batch(port to, funnel& f, batch mine, reply closed, atom
                               u64 operand, bool ordered) {
   // Each cell has a call slot that it always uses. That choice needs nothing from `closed`, so the
   // wait for the slot overlaps the latency of the exchange in close_batch.
-  const u32 spread = static_cast<u32>(reinterpret_cast<u64>(&f) / sizeof(funnel)) * batch_cells;
+  // Funnels for adds come in pairs, of which a kernel mostly uses one, so a pair shares its slots.
+  const u32 pair = static_cast<u32>(reinterpret_cast<u64>(&f) / (2 * sizeof(funnel)));
+  const u32 spread = pair % most_funnels * batch_cells;
   const reply answer =
       call_together(solo{}, to, code, {0, operand},
                     ordered ? memory_order::acq_rel : memory_order::relaxed, spread + mine.cell());
@@ -106,13 +110,11 @@ USHER_INLINE reply send_batch(port to, funnel& f, batch mine, reply closed, atom
 
 /// Waits for the delegate, and returns the value from before the whole batch.
 USHER_INLINE reply await_batch(port to, funnel& f, batch mine, bool ordered) {
-  // A crowd that polls slows the delegate, whose own accesses go to the same line. No answer comes
-  // sooner than a trip takes, and with a crowd there is other work to fill the time.
-  const bool in_crowd = mine.members() >= 8;
-  if (in_crowd) nap(0, 2'000);
+  // A crowd that polls slows the delegate, whose own accesses go to the same line. Under the load
+  // that makes a crowd, an answer takes longer than this.
+  if (mine.members() >= 16) nap(0, 4'000);
   for (waiter wait;;) {
-    if (const errc cause = wait.pause(to, in_crowd ? 1'000 : 200); cause != errc::ok)
-      return {cause};
+    if (const errc cause = wait.pause(to, 200); cause != errc::ok) return {cause};
     line seen = load(&f.results[mine.cell()]);
     if (!has_tag(seen, mine.tag())) continue;
     if (ordered) seen = load_acquire(&f.results[mine.cell()]);
