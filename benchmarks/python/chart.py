@@ -14,9 +14,10 @@ def draw(axes: Any, cases: list[dict[str, Any]], bound: str, title: str) -> None
     axes.barh(rows, [case["ratio"] for case in chosen], 0.6, color=colors)
     axes.scatter([case[bound] for case in chosen], rows, 200, "black", marker="|", label="target")
     for row, case in enumerate(chosen):
-        axes.text(1.1 * max(case["ratio"], case[bound]), row, f"{case['ratio']:.2f}", va="center")
+        axes.text(1.1 * max(case["ratio"], case[bound]), row, f"{case['ratio']:.3g}", va="center")
     axes.set_yticks(rows, [case["name"] for case in chosen])
-    axes.set(xscale="log", xlim=(0.05, 40), xlabel="usher / baseline; orange misses", title=title)
+    least = min(case["ratio"] for case in chosen) / 2
+    axes.set(xscale="log", xlim=(least, 40), xlabel="usher / baseline; orange misses", title=title)
     axes.xaxis.set_major_formatter("{x:g}")
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
