@@ -176,6 +176,9 @@ class waiter {
 
   [[nodiscard]] USHER_INLINE u32 rounds() const { return rounds_; }
 
+  /// There has been progress, so a CPU thread goes back from sleeping to yielding.
+  USHER_INLINE void stay_alert() { rounds_ = smaller(rounds_, 64U); }
+
  private:
   // A CPU thread's naps grow long, so it checks after each of them.
   USHER_INLINE bool check_is_due() {

@@ -50,6 +50,9 @@ class ticket_waiter {
   /// Naps behind `ahead` holders, of about `each` nanoseconds on a GPU.
   USHER_INLINE errc pause(port to, u32 ahead, u32 each) {
 #if !defined(__CUDA_ARCH__)
+    // Threads that napped at the front would keep the line slow, and so keep napping.
+    if (ahead != last_ahead_) wait_.stay_alert();
+    last_ahead_ = ahead;
     // The line is read between listening and sleeping, so a turn that comes in between is seen or
     // rung for.
     const u32 heard = heard_;
@@ -69,6 +72,7 @@ class ticket_waiter {
   [[maybe_unused]] ticket_line line_;
   [[maybe_unused]] u32 ticket_;
   [[maybe_unused]] u32 heard_ = 0;
+  [[maybe_unused]] u32 last_ahead_ = 0;
 };
 
 }  // namespace usher::detail
