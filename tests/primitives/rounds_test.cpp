@@ -37,7 +37,7 @@ struct colony {
 
 TEST_CASE("a team opens each round of a range, and a round that a budget cut short goes on") {
   rig rig;
-  const usher::duration budget = GENERATE(no_hurry, usher::duration{});
+  const usher::duration budget = GENERATE(as<usher::duration>{}, no_hurry, usher::duration{});
   const usher::work_range range{rig.arbiter, rig.sized(101, 5003)};
   const usher::barrier meeting{rig.arbiter, rig.participants.size()};
   const usher::buffer<u64> cells{rig.arbiter, range.size()};
@@ -50,7 +50,8 @@ TEST_CASE("a team opens each round of a range, and a round that a budget cut sho
 
 TEST_CASE("tasks push work for the next round, until a round has none") {
   rig rig;
-  const usher::duration budget = GENERATE(no_hurry, usher::duration::microseconds(500));
+  const usher::duration budget =
+      GENERATE(as<usher::duration>{}, no_hurry, usher::duration::microseconds(500));
   const u32 send_to = GENERATE(~0U, 1U);
   const colony all{rig, 20};
   all.queue.push(std::vector<creature>(50, {0, 19, 4}));

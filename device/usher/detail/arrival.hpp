@@ -103,7 +103,7 @@ USHER_INLINE reply await_team(port to, const team_meeting& state, u32 phase, u32
 template <class Fetch>
 USHER_INLINE u64 broadcast_to_team(const binding& at, bool speaker, Fetch fetch) {
   USHER_BLOCK_SHARED u64 heard;
-  if (block::rank() == 0) {
+  if (!on_gpu || block::rank() == 0) {
     require(at.to, prepare(at));
     auto& state = *reinterpret_cast<team_state*>(at.state);
     const u32 tag = static_cast<u32>(load(&state.outcome.first) >> 62) + 1;
