@@ -12,11 +12,6 @@ namespace {
 using std::uint32_t;
 using std::uint64_t;
 using usher::participant;
-using word = unsigned long long;
-
-constexpr unsigned block_threads = 256;
-
-unsigned full_grid(const participant& p) { return p.multiprocessors() * 8; }
 
 class random_indices {
  public:

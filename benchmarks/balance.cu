@@ -8,7 +8,6 @@
 namespace bench {
 namespace {
 
-using word = unsigned long long;
 using usher::participant;
 
 constexpr word items = word{1} << 25;

@@ -7,8 +7,6 @@
 namespace bench {
 namespace {
 
-using word = unsigned long long;
-
 __device__ unsigned cycles() {
   unsigned count = 0;
   asm volatile("mov.u32 %0, %%clock;" : "=r"(count));

@@ -14,6 +14,13 @@
 
 namespace bench {
 
+using word = unsigned long long;
+
+inline constexpr unsigned block_threads = 256;
+
+/// Blocks that fill each multiprocessor, where it holds 2,048 threads.
+inline unsigned full_grid(const usher::participant& p) { return p.multiprocessors() * 8; }
+
 inline void check(cudaError_t result) {
   if (result != cudaSuccess) throw std::runtime_error{cudaGetErrorString(result)};
 }
@@ -75,8 +82,6 @@ T read_back(const cuda_array<T>& on_device, std::size_t index = 0) {
 /// A zeroed word in the memory of each card, which its partitions share.
 class card_words {
  public:
-  using word = unsigned long long;
-
   explicit card_words(const std::vector<usher::participant>& parts) {
     for (const usher::participant& p : parts) {
       if (words_.contains(p.device())) continue;

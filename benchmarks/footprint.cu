@@ -7,38 +7,38 @@
 namespace bench {
 namespace {
 
-using word = std::uint64_t;
+using std::uint64_t;
 
-__global__ void with_nothing(word* out) { out[threadIdx.x] += 1; }
+__global__ void with_nothing(uint64_t* out) { out[threadIdx.x] += 1; }
 
-__global__ void with_fetch_add(usher::atomic_ref<word> counter, word* out) {
+__global__ void with_fetch_add(usher::atomic_ref<uint64_t> counter, uint64_t* out) {
   out[threadIdx.x] += counter.fetch_add(1, usher::memory_order::relaxed);
 }
 
-__global__ void with_array_fetch_add(usher::atomic_array_ref<word> bins, word* out) {
+__global__ void with_array_fetch_add(usher::atomic_array_ref<uint64_t> bins, uint64_t* out) {
   out[threadIdx.x] += bins[threadIdx.x].fetch_add(1, usher::memory_order::relaxed);
 }
 
-__global__ void with_array_add(usher::atomic_array_ref<word> bins, word* out) {
+__global__ void with_array_add(usher::atomic_array_ref<uint64_t> bins, uint64_t* out) {
   bins[threadIdx.x].add(out[threadIdx.x]);
 }
 
-__global__ void with_lock(usher::mutex_ref lock, word* out) {
+__global__ void with_lock(usher::mutex_ref lock, uint64_t* out) {
   const usher::lock_guard guard{lock};
   out[threadIdx.x] += 1;
 }
 
-__global__ void with_barrier(usher::barrier_ref barrier, word* out) {
+__global__ void with_barrier(usher::barrier_ref barrier, uint64_t* out) {
   barrier.arrive_and_wait(usher::team::grid());
   out[threadIdx.x] += 1;
 }
 
-__global__ void with_range(usher::work_range_ref range, word* out) {
-  range.for_each([out](word index) { out[index] += 1; });
+__global__ void with_range(usher::work_range_ref range, uint64_t* out) {
+  range.for_each([out](uint64_t index) { out[index] += 1; });
 }
 
-__global__ void with_drain(usher::work_queue_ref<word> queue) {
-  queue.drain([](word task, usher::worker<word>& worker) {
+__global__ void with_drain(usher::work_queue_ref<uint64_t> queue) {
+  queue.drain([](uint64_t task, usher::worker<uint64_t>& worker) {
     if (task != 0) worker.push(task - 1);
   });
 }
@@ -101,10 +101,10 @@ void memory(suite& run) {
   const std::vector<usher::participant> seven = arbiter.split_gpu(0, 7);
   const double before = free_device_bytes();
   const usher::participant whole = arbiter.attach_gpu(0);
-  const usher::work_queue<word> queue{arbiter};
+  const usher::work_queue<uint64_t> queue{arbiter};
   for (const usher::participant& p : seven) static_cast<void>(queue.ref(p));
   static_cast<void>(queue.ref(whole));
-  const usher::mailbox<word> mail{arbiter, 8};
+  const usher::mailbox<uint64_t> mail{arbiter, 8};
   for (const usher::participant& p : seven) static_cast<void>(mail.ref(p, p.index()));
   static_cast<void>(mail.ref(whole, 7));
   const double device = before - free_device_bytes();

@@ -7,7 +7,7 @@
 namespace bench {
 namespace {
 
-constexpr std::uint64_t elements = 1U << 24;
+constexpr std::uint64_t reduced_floats = 1U << 24;
 constexpr std::uint64_t width = 1U << 19;
 
 struct sum_arrays {
@@ -27,10 +27,10 @@ void all_reduce(suite& run) {
   const std::uint64_t parties = parts.size();
   const usher::exchange<float> rows{arbiter, parties,
                                     width * 4 / std::max<std::uint64_t>(parties, 4)};
-  const usher::local_buffer<float> values{arbiter, elements};
-  std::vector<float> mine(elements);
-  for (std::uint64_t i = 0; i < elements; ++i) mine[i] = static_cast<float>(i % 1001);
-  constexpr double bytes = sizeof(float) * elements;
+  const usher::local_buffer<float> values{arbiter, reduced_floats};
+  std::vector<float> mine(reduced_floats);
+  for (std::uint64_t i = 0; i < reduced_floats; ++i) mine[i] = static_cast<float>(i % 1001);
+  constexpr double bytes = sizeof(float) * reduced_floats;
 
   const auto with_usher = [&] {
     for (const usher::participant& p : parts) values.copy_from(p, mine);

@@ -7,7 +7,6 @@
 namespace bench {
 namespace {
 
-using word = unsigned long long;
 using usher::participant;
 
 constexpr unsigned steps = 500;

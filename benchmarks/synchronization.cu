@@ -9,7 +9,6 @@
 namespace bench {
 namespace {
 
-using word = unsigned long long;
 using usher::participant;
 using device_semaphore = cuda::binary_semaphore<cuda::thread_scope_device>;
 
@@ -60,18 +59,19 @@ double time_sections(usher::arbiter& arbiter, const std::vector<participant>& pa
   return seconds * 1e6 / static_cast<double>(sections);
 }
 
-constexpr unsigned steps = 2000;
+constexpr unsigned barrier_steps = 2000;
 
 __global__ void step_as_thread(usher::barrier_ref barrier, word* total) {
   word sum = 0;
-  for (unsigned step = 0; step < steps; ++step)
+  for (unsigned step = 0; step < barrier_steps; ++step)
     sum += barrier.arrive_and_reduce(step, usher::reduction::sum);
   atomicAdd(total, sum);
 }
 
 __global__ void step_as_team(usher::barrier_ref barrier, word* total) {
-  for (unsigned step = 0; step < steps; ++step) barrier.arrive_and_wait(usher::team::grid());
-  if (threadIdx.x == 0) atomicAdd(total, steps);
+  for (unsigned step = 0; step < barrier_steps; ++step)
+    barrier.arrive_and_wait(usher::team::grid());
+  if (threadIdx.x == 0) atomicAdd(total, barrier_steps);
 }
 
 __global__ void empty_step() {}
@@ -116,12 +116,12 @@ void barrier_step(suite& run) {
       kernel<<<grid, threads, 0, p.stream()>>>(barrier.ref(p), totals.on(p));
     });
     verify(totals.sum() == expected, "the barrier's steps");
-    return seconds * 1e6 / steps;
+    return seconds * 1e6 / barrier_steps;
   };
   const auto launch_each_step = [&] {
     std::vector<cudaStream_t> streams(parts.size());
     std::ranges::transform(parts, streams.begin(), &participant::stream);
-    for (unsigned step = 0; step < steps; ++step) {
+    for (unsigned step = 0; step < barrier_steps; ++step) {
       for (const participant& p : parts) {
         const card_scope scope{p};
         empty_step<<<blocks, 256, 0, streams[p.index()]>>>();
@@ -130,9 +130,11 @@ void barrier_step(suite& run) {
     }
   };
   const std::vector<summary> times = suite::interleave(
-      {[&] { return seconds_for(launch_each_step) * 1e6 / steps; },
-       [&] { return time_steps(step_as_team, blocks, 256, parties * blocks * steps); },
-       [&] { return time_steps(step_as_thread, 1, 1, parties * parties * sum_below(steps)); }});
+      {[&] { return seconds_for(launch_each_step) * 1e6 / barrier_steps; },
+       [&] { return time_steps(step_as_team, blocks, 256, parties * blocks * barrier_steps); },
+       [&] {
+         return time_steps(step_as_thread, 1, 1, parties * parties * sum_below(barrier_steps));
+       }});
   run.add({"barrier_step", "us", times[1], times[0], run.on_one_card(at_most(0.6))});
   run.add({"barrier_step_one_thread", "us", times[2], times[0]});
 }

@@ -7,11 +7,7 @@
 namespace bench {
 namespace {
 
-using word = unsigned long long;
 using usher::participant;
-
-constexpr unsigned block_threads = 256;
-constexpr unsigned blocks_each = 8;  // a full multiprocessor, where it holds 2,048 threads
 
 // A card with 2,048 threads on a multiprocessor holds them all only at 32 registers each.
 // `__launch_bounds__` cannot ask for that in code for sm_75, whose own cards have half the threads.
@@ -33,8 +29,6 @@ __global__ __maxnreg__(32) void add_natively(word* counter, unsigned calls, word
   }
   add_to_total(total, sum);
 }
-
-unsigned full_grid(const participant& p) { return p.multiprocessors() * blocks_each; }
 
 enum class counters : std::uint8_t { one, one_a_card };
 

@@ -5,7 +5,6 @@
 namespace bench {
 namespace {
 
-using word = unsigned long long;
 using usher::participant;
 
 constexpr unsigned side = 2048;  // of the product. Tiles go round it again and again

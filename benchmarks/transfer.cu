@@ -6,7 +6,6 @@
 namespace bench {
 namespace {
 
-using word = unsigned long long;
 using usher::participant;
 
 struct alignas(16) particle {

@@ -114,17 +114,16 @@ __global__ void explore_states(uint32_t* seen, uint32_t* found, uint32_t* counts
 /// Seconds for a launch of at most `most` blocks on each multiprocessor.
 template <class... Arguments>
 double time_resident(void (*kernel)(Arguments...), int most, Arguments... arguments) {
-  constexpr int threads = 256;
   int fit = 0;
   int processors = 0;
-  check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&fit, kernel, threads, 0));
+  check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&fit, kernel, block_threads, 0));
   check(cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, 0));
   void* pointers[] = {static_cast<void*>(&arguments)...};
   check(cudaDeviceSynchronize());
   return seconds_for([&] {
     check(cudaLaunchCooperativeKernel(reinterpret_cast<const void*>(kernel),
                                       static_cast<unsigned>(processors * std::min(fit, most)),
-                                      threads, pointers, 0, nullptr));
+                                      block_threads, pointers, 0, nullptr));
     check(cudaDeviceSynchronize());
   });
 }

@@ -49,11 +49,30 @@ function(usher_optimize_sources level)
   set_property(SOURCE ${ARGN} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 endfunction()
 
-# Most of a file's compile time goes to headers, so a target's C++ files are one unit. Without the
-# toolkit, a .cu file is compiled as C++ and runs on CPU participants. If `usher_precompiled` names
-# a target, C++ files start from its precompiled header.
+# Replaces the .cu files in a list by one that includes them all. CMake does this only from 3.31 on.
+function(usher_unite_cuda_sources target list_name)
+  set(kernels ${${list_name}})
+  list(FILTER kernels INCLUDE REGEX "\\.cu$")
+  list(LENGTH kernels count)
+  if(count LESS 2)
+    return()
+  endif()
+  list(TRANSFORM kernels REPLACE ".+" "#include \"${CMAKE_CURRENT_SOURCE_DIR}/\\0\"\n")
+  list(JOIN kernels "" text)
+  set(unit "${CMAKE_CURRENT_BINARY_DIR}/unity_${target}.cu")
+  file(CONFIGURE OUTPUT "${unit}" CONTENT "${text}")
+  list(FILTER ${list_name} EXCLUDE REGEX "\\.cu$")
+  set(${list_name} "${unit}" ${${list_name}} PARENT_SCOPE)
+endfunction()
+
+# Most of a file's compile time goes to headers, so a target's C++ files are one unit, and its CUDA
+# files another. Without the toolkit, a .cu file is compiled as C++ and runs on CPU participants. If
+# `usher_precompiled` names a target, C++ files start from its precompiled header.
 function(usher_fill_target target visibility)
   cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "SOURCES;LIBRARIES")
+  if(USHER_UNITY AND USHER_WITH_CUDA)
+    usher_unite_cuda_sources(${target} arg_SOURCES)
+  endif()
   target_sources(${target} PRIVATE ${arg_SOURCES})
   target_link_libraries(${target} ${visibility} usher::usher ${arg_LIBRARIES})
   usher_set_options(${target})
