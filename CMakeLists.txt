@@ -14,7 +14,7 @@ option(USHER_LOCAL_ARCHITECTURES "Compile programs for this machine's GPUs only"
 option(USHER_WERROR "Treat warnings in usher's own code as errors" OFF)
 option(USHER_C_INTERFACE "Put the functions of <usher/usher.h> into the library" OFF)
 option(USHER_STD_THREAD "Use std::thread, where no build of Boost.Thread suits" OFF)
-option(USHER_UNITY "Compile the C++ files of a folder or a program as one unit" ON)
+option(USHER_UNITY "Compile the C++ files, and the CUDA files, of a folder or a program as one unit" ON)
 
 if(PROJECT_IS_TOP_LEVEL)
   # CMake's usual switch, which packagers pass.

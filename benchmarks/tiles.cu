@@ -11,7 +11,6 @@ constexpr unsigned side = 2048;  // of the product. Tiles go round it again and 
 constexpr unsigned tile_side = 64;
 constexpr unsigned tiles_across = side / tile_side;
 constexpr unsigned slab = 16;  // of the inner dimension, in shared memory at a time
-constexpr unsigned threads = 256;
 
 /// C = Aᵀ B, where A and B have `depth` rows.
 struct product {
@@ -55,12 +54,12 @@ struct product {
   }
 };
 
-__global__ void __launch_bounds__(threads, 4)
+__global__ void __launch_bounds__(block_threads, 4)
     tiles_by_range(usher::work_range_ref range, product job) {
   range.for_each<usher::task_scope::block>([&](word tile) { job.make_tile(tile); });
 }
 
-__global__ void __launch_bounds__(threads, 4) tiles_by_grid(product job) {
+__global__ void __launch_bounds__(block_threads, 4) tiles_by_grid(product job) {
   job.make_tile(blockIdx.x);
 }
 
@@ -85,13 +84,13 @@ void compare_tiles(suite& run, const std::string& name, unsigned depth, unsigned
   const std::vector<participant> parts = arbiter.partition_gpu(0, {8, 16, 32, 64});
   const auto as_grid = [&](const participant& alone, unsigned count) {
     return time_kernels({alone}, [&](const participant& p) {
-      tiles_by_grid<<<count, threads, 0, p.stream()>>>(job);
+      tiles_by_grid<<<count, block_threads, 0, p.stream()>>>(job);
     });
   };
   as_grid(parts.back(), tiles);
   const word expected = read_back(total);
   int fit = 0;
-  check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&fit, tiles_by_range, threads, 0));
+  check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&fit, tiles_by_range, block_threads, 0));
   const usher::work_range range{arbiter, tiles};
   run.compare(
       name, "tiles/s",
@@ -99,7 +98,7 @@ void compare_tiles(suite& run, const std::string& name, unsigned depth, unsigned
         const word before = read_back(total);
         range.reset();
         const double seconds = time_kernels(parts, [&](const participant& p) {
-          tiles_by_range<<<p.multiprocessors() * static_cast<unsigned>(fit), threads, 0,
+          tiles_by_range<<<p.multiprocessors() * static_cast<unsigned>(fit), block_threads, 0,
                            p.stream()>>>(range.ref(p), job);
         });
         verify(read_back(total) - before == expected, "the sum over the tiles");

@@ -75,11 +75,17 @@ test_needs=("${program_needs[@]}" "$catch_need" 'libopenmpi-dev|libmpich-dev'
 install_for_programs() { install_missing "${program_needs[@]}"; }
 install_for_tests() { install_missing "${test_needs[@]}"; }
 
+install_python() {
+  install_missing python3=python3
+  python3 -c 'import ensurepip' 2>/dev/null || install_missing python3-venv
+}
+
 # Other versions lay code out a little differently, and have other checks.
 llvm=22
 
 install_for_lint() {
   install_for_tests
+  install_python
   install_missing git=git shellcheck=shellcheck g++-mingw-w64-x86-64-posix \
     "clang-format-$llvm|clang-format=clang-format-$llvm" "clang-tidy-$llvm|clang-tidy=clang-tidy-$llvm"
 }
@@ -103,8 +109,7 @@ compile() {
 
 # make_venv FOLDER [GROUP]: a virtual environment, with a dependency group of pyproject.toml.
 make_venv() {
-  install_missing python3=python3
-  python3 -c 'import ensurepip' 2>/dev/null || install_missing python3-venv
+  install_python
   [[ -x $1/bin/pip ]] || python3 -m venv "$1"
   "$1/bin/python" -m pip install -q --disable-pip-version-check 'pip>=25.1' >&2
   if (($# > 1)); then "$1/bin/pip" install -q --group "$root/pyproject.toml:$2" >&2; fi
