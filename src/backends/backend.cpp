@@ -31,7 +31,7 @@ void backend::describe_to(local_state& state) {
   state.workspace_count = layout_.workspaces;
   state.channel_index = info_.index;
   state.resident_threads = info_.resident_threads;
-  state.cores = static_cast<u32>(os::cores_for_new_threads().size());
+  if (!is_gpu()) state.cores = static_cast<u32>(os::cores_for_new_threads().size());
   state.bells = lasting_bells();
   state.process = this;
   // No heartbeat has this value, so the first check starts the clock.

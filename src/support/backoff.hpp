@@ -16,14 +16,19 @@ inline u64 nanoseconds_in(std::chrono::nanoseconds length) {
 
 class backoff {
  public:
+  /// It yields for `yield_alone` longer, as long as no other thread has wanted its core.
   backoff(std::chrono::nanoseconds spin, std::chrono::nanoseconds yield,
-          std::chrono::nanoseconds longest_sleep)
+          std::chrono::nanoseconds longest_sleep, std::chrono::nanoseconds yield_alone = {})
       : spin_{nanoseconds_in(spin)},
         yield_{nanoseconds_in(yield)},
+        yield_alone_{nanoseconds_in(yield_alone)},
         longest_sleep_{nanoseconds_in(longest_sleep)} {}
 
   /// There was something to do.
-  void reset(u64 time) { idle_since_ = time; }
+  void reset(u64 time) {
+    idle_since_ = time;
+    is_alone_ = true;
+  }
 
   /// Whether the core is shared with threads that soon give it back. They are likely to be the very
   /// ones that this thread waits for, so it does not spin.
@@ -33,8 +38,10 @@ class backoff {
   bool rest(u64 time) {
     const u64 idle = time - std::min(time, idle_since_);
     if (idle < spin_ && !takes_turns_) return false;
-    if (idle < spin_ + yield_ && time >= crowded_until_) {
+    if (idle < spin_ + yield_ + (is_alone_ ? yield_alone_ : 0) && time >= crowded_until_) {
       const bool gave_way = os::yield();
+      // The first answer may tell of a switch from long ago.
+      if (gave_way && idle >= spin_ + yield_) is_alone_ = false;
       // Beside a thread that never yields, a yield costs a whole time slice, but a sleeper is let
       // back in at once.
       if (const u64 after = now(); after - time > slow_yield) crowded_until_ = after + crowded_for;
@@ -52,16 +59,19 @@ class backoff {
 
   u64 spin_;
   u64 yield_;
+  u64 yield_alone_;
   u64 longest_sleep_;
   u64 idle_since_ = now();
   u64 crowded_until_ = 0;
   bool takes_turns_ = false;
+  bool is_alone_ = true;
 };
 
-/// For a thread that waits for something slow, and should notice its end promptly.
+/// For a thread that waits for something slow, and should notice its end promptly. A sleep overruns
+/// by 50 µs or more, which a kernel of a few milliseconds would feel.
 inline backoff patient_backoff() {
   using namespace std::chrono_literals;
-  return {0ns, 200us, 1ms};
+  return {0ns, 200us, 1ms, 10ms};
 }
 
 }  // namespace usher::detail
