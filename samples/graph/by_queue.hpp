@@ -77,7 +77,7 @@ class by_queue {
 
   void launch() const {
     for (std::size_t i = 0; i < kernels_.size(); ++i)
-      cut_.parties().mine[i].who.launch_team(kernels_[i]);
+      cut_.parties().mine[i].who.launch_team(kernels_[i], large_blocks);
   }
 
  private:
