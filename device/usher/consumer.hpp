@@ -77,7 +77,7 @@ class [[nodiscard]] consumer {
   }
 
   USHER_INLINE errc pop(T& task) {
-    const errc news = detail::round_status(q_, detail::on_gpu ? 1'000 : 0).code;
+    const errc news = detail::round_status(q_, detail::consumer_slack).code;
     if (news != errc::ok) return news;
     alignas(detail::padded<T>) char held[sizeof(detail::padded<T>)];
     errc cause = pop_from_deques({held}) ? errc::ok : pop_from_pipes({held});
@@ -141,9 +141,8 @@ class [[nodiscard]] consumer {
     const bool kept =
         got.count == 1 ||
         detail::push_to_any_deque(detail::solo{}, q_, chunk.after(1), got.count - 1, got.directed);
-    return detail::return_chunk(detail::solo{}, q_.at.to,
-                                kept ? detail::queue_post::release : detail::queue_post::give_back,
-                                got.chunk);
+    return detail::post_to_queue(
+        q_.at.to, kept ? detail::queue_post::release : detail::queue_post::give_back, got.chunk);
   }
 
   USHER_INLINE errc share() {

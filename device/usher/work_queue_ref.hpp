@@ -78,6 +78,7 @@ class work_queue_ref {
     const auto news = bit_cast<round_news>(
         require(to, call(to, queue_op::next_round, {0, meeting.identity_}, memory_order::acquire)));
     store(&port_.state().met_round, news.round);
+    store(&port_.state().offers, smaller(news.tasks, 8U));  // before anyone reads the status line
     return news.tasks;
   }
 

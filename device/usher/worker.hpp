@@ -82,13 +82,9 @@ class worker {
     direct(me_, task);
   }
 
-  /// Adds a task to the next round, which `next_round` or `reset` opens. Lanes that call together
-  /// share one trip to the arbiter. A cancel of the present round drops it.
-  USHER_INLINE void push_next(const T& task) const {
-    using namespace detail;
-    require(queue_->at.to, send_each(lanes::active(), *queue_, task,
-                                     {0, next_round_only, sender::worker, false, 0}));
-  }
+  /// Adds a task to the next round, which `next_round` or `reset` opens. A cancel of the present
+  /// round drops it.
+  USHER_INLINE void push_next(const T& task) const { direct(detail::next_round_only, task); }
 
   /// Ends the round. Each worker drops its tasks when it hears, within about 0.1 ms or one task.
   USHER_INLINE void cancel() const { detail::cancel_queue(*queue_); }

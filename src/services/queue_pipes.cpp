@@ -26,7 +26,7 @@ u64 staging_bytes(const object_spec& spec) {
 }
 
 queue_pipes::queue_pipes(const service_setup& setup)
-    : status_line_{reinterpret_cast<line*>(setup.pinned) + 1},
+    : status_line_{reinterpret_cast<line*>(setup.pinned + pipe_status_at)},
       pipes_{setup.pinned + status_bytes + u64{pool_chunks(setup.spec)} * chunk_bytes},
       first_chunk_{pool_chunks(setup.spec)},
       bytes_{pipe_bytes(setup.spec)},

@@ -345,9 +345,7 @@ void queue_service::update_status(effects& out) {
   const queue_status news{round_, phase(), demand, static_cast<u32>(std::min<u64>(stock, 31)),
                           culprit_.value_or(0) & 0x7f'ffff};
   const line latest{pack(news), pool_.directed_mask()};
-  if (latest.first != published_.first || latest.second != published_.second) {
-    wire_store(status_line_, published_ = latest);
-  }
+  if (latest != published_) wire_store(status_line_, published_ = latest);
   if (out.time != 0 && pool_.queued() != traced_depth_) {
     out.trace(trace_record::kind::depth, 0, traced_depth_ = pool_.queued());
   }

@@ -127,7 +127,8 @@ void task_pool::defer(u32 chunk) {
 }
 
 void task_pool::admit_deferred() {
-  count_in(anywhere, std::exchange(deferred_tasks_, 0));
+  admitted_ = std::exchange(deferred_tasks_, 0);
+  count_in(anywhere, admitted_);
   stealable_.splice(stealable_.end(), deferred_);
 }
 
@@ -144,7 +145,10 @@ void task_pool::list_tasks(std::vector<task_run>& runs) {
 /// How much of a parcel one taker gets. Seeded tasks go out in shares that shrink as the pool does.
 u32 task_pool::share_of(const parcel& first, u32 takers) const {
   if (first.origin != seeded) return first.count;
-  return static_cast<u32>(std::min<u64>(first.count, stealable_tasks_ / (u64{2} * takers) + 1));
+  // A round of a few small tasks would spend most of its time on the trips for the last crumbs.
+  const u64 least = std::min<u64>(admitted_ / (u64{8} * takers), 31);
+  const u64 share = std::max(stealable_tasks_ / (u64{2} * takers), least) + 1;
+  return static_cast<u32>(std::min<u64>(first.count, share));
 }
 
 /// Removes the last `count` tasks of a list's first parcel, and frees its chunk if it is queued.

@@ -125,6 +125,7 @@ class task_pool {
   std::array<parcel_list, max_participants> directed_;
   parcel_list deferred_;  // for the next round; all are evicted
   u64 deferred_tasks_ = 0;
+  u64 admitted_ = 0;  // the tasks that the last round left to this one
   u64 directed_mask_ = 0;
   u64 queued_ = 0;
   u64 stealable_tasks_ = 0;

@@ -92,6 +92,7 @@ typedef pipe {
   byte ready_lap[TRAYS] = START, ready_count[TRAYS];
   byte freed[TRAYS] = START;
   byte end_phase, end_position = NO_END;
+  byte last_end; /* what end_pipes keeps while it ships */
 
   /* The sending party. */
   window sending;
@@ -269,9 +270,10 @@ inline end_pipe() {
     :: found != 0 -> finish_positions(0, found)
     :: else
     fi;
-    out.end_phase = phase; out.end_position = wrap(at + found); found = 0
+    out.last_end = wrap(at + found); found = 0
   }
-  ship()
+  ship();
+  d_step { out.end_phase = phase; out.end_position = out.last_end; out.last_end = 0 }
 }
 
 inline add_to_settled(change) {

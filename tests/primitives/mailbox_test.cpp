@@ -9,7 +9,8 @@ constexpr usher::mailbox_options short_pipes{.pinned_bytes = 16U << 10};
 
 template <std::size_t Bytes>
 void check_traffic(usher::arbiter& arbiter, const std::vector<usher::participant>& all,
-                   const traffic& plan, const usher::mailbox_options& options = {}) {
+                   const traffic& plan, const usher::mailbox_options& options = {},
+                   usher::team_shape shape = small_team) {
   const auto parties = static_cast<u32>(all.size());
   const usher::mailbox<letter<Bytes>> mail{arbiter, parties, {}, options};
   const usher::local_buffer<u64> counts{arbiter, mail_counts};
@@ -17,7 +18,7 @@ void check_traffic(usher::arbiter& arbiter, const std::vector<usher::participant
   kernels.reserve(parties);
   for (u32 i = 0; i < parties; ++i)
     kernels.push_back({mail.ref(all[i], i), counts.ref(all[i]), plan});
-  for (u32 i = 0; i < parties; ++i) launch_team(all[i], kernels[i]);
+  for (u32 i = 0; i < parties; ++i) launch_team(all[i], kernels[i], shape);
   arbiter.wait();
 
   const u32 messages = plan.per_phase * plan.phases;
@@ -54,6 +55,16 @@ TEST_CASE("messages of 1 to 256 bytes arrive intact") {
   check_traffic<1>(rig.arbiter, rig.participants, {100'001, 2}, modest);
   check_traffic<12>(rig.arbiter, rig.participants, {50'001, 2}, modest);
   check_traffic<256>(rig.arbiter, rig.participants, {10'001, 2}, modest);
+}
+
+TEST_CASE("blocks of any size share out their trays, in short phases and long ones") {
+  rig rig;
+  for (const unsigned threads : {7U, 33U, 100U, 481U}) {
+    for (const u32 count : {70U, 5'000U}) {
+      check_traffic<4>(rig.arbiter, rig.participants, {count, 10}, {}, {threads, 1});
+      check_traffic<12>(rig.arbiter, rig.participants, {count, 10, 1}, short_pipes, {threads, 1});
+    }
+  }
 }
 
 TEST_CASE("64 parties fit on default options") {

@@ -1,5 +1,6 @@
 // Rounds that kernels and streams open, and taking out what is left of a queue.
 #include <array>
+#include <thread>
 
 #include "primitives/step_kernels.hpp"
 #include "services/round_vote.hpp"
@@ -115,6 +116,59 @@ TEST_CASE("the parties of a meeting get one answer, even after a meeting that lo
   CHECK(std::vector{ask(7, 2), ask(7, 2), ask(7, 2)} == std::vector<u64>{1, 1, 2});
   // The other party has failed, and a new pair meets at a new barrier.
   CHECK(std::vector{ask(8, 2), ask(8, 2), ask(8, 2)} == std::vector<u64>{3, 3, 4});
+}
+
+TEST_CASE("a task leaves more to the next round than an outbox holds, beside directed tasks") {
+  rig rig;
+  const u32 send_to = GENERATE(~0U, 1U);
+  constexpr u32 seeds = 5;
+  constexpr u32 litter = 700;
+  const colony all{rig, 2};
+  all.queue.push(std::vector<creature>(seeds, {0, 1, 2}));
+  all.queue.close();
+  for (const usher::participant& p : rig.participants) {
+    step_queue kernel = all.on(p, 2, no_hurry, send_to);
+    kernel.litter = litter;
+    launch_team(p, kernel);
+  }
+  rig.arbiter.wait();
+  CHECK(all.runs.to_vector() == std::vector{seeds * tree_size(2), tree_size(2) * seeds * litter});
+}
+
+TEST_CASE("a host thread that catches `full` from its outbox sends no task twice") {
+  usher::arbiter arbiter{rig_options()};
+  const usher::participant receiver = arbiter.attach_cpu();
+  const usher::work_queue<int> queue{arbiter, {}, {.capacity = 100}};
+  static_cast<void>(queue.ref(receiver));
+  queue.push(0);
+  queue.close();
+  errc refusal = errc::ok;
+  std::vector<errc> again;
+  const auto overfill = [&](int /*task*/, const usher::worker<int>& worker) {
+    worker.push_to(receiver.index(), 7);
+    for (int i = 0; i < 1000 && refusal == errc::ok; ++i)
+      refusal = error_from([&] { worker.push_next(i); }).code();
+    // Each of these sends the outbox again.
+    for (int i = 0; i < 3; ++i) again.push_back(error_from([&] { worker.push_next(i); }).code());
+    CHECK(arbiter.snapshot().objects.front().depth == 1);
+    worker.cancel();
+  };
+  CHECK(queue.drain(overfill) == errc::cancelled);
+  CHECK(refusal == errc::full);
+  CHECK(again == std::vector(3, errc::full));
+}
+
+TEST_CASE("what a task leaves to the next round is kept when a budget ends, past the capacity") {
+  usher::arbiter arbiter{rig_options()};
+  const usher::work_queue<int> queue{arbiter, {}, {.capacity = 10}};
+  queue.push(0);
+  queue.close();
+  const errc end = queue.drain_for(500ms, [](int /*task*/, const usher::worker<int>& worker) {
+    for (int i = 0; i < 20; ++i) worker.push_next(i);
+    std::this_thread::sleep_for(500ms);
+  });
+  CHECK((end == errc::timed_out || end == errc::finished));
+  CHECK(queue.remaining().next_round.size() == 20);
 }
 
 TEST_CASE("tasks for the next round count against the capacity") {

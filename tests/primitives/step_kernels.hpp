@@ -80,6 +80,7 @@ struct step_queue {
   u64 steps = 0;
   usher::duration budget = no_hurry;
   u32 send_to = ~0U;  // a participant for half of the children
+  u32 litter = 1;     // the copies that a task leaves to the next round
 
   USHER_HOST_DEVICE void operator()(const usher::team& all) const {
     auto present = queue;
@@ -88,7 +89,8 @@ struct step_queue {
       static_cast<void>(
           present.drain_for(budget, [&](const creature& one, usher::worker<creature>& worker) {
             runs[one.born_in].add(1);
-            if (one.rounds != 0) worker.push_next({one.born_in + 1, one.rounds - 1, one.depth});
+            for (u32 copy = 0; one.rounds != 0 && copy < litter; ++copy)
+              worker.push_next({one.born_in + 1, one.rounds - 1, one.depth});
             if (one.depth == 0) return;
             const creature child{one.born_in, 0, one.depth - 1};
             worker.push(child);

@@ -36,10 +36,11 @@ class queue_rig {
     }
   }
 
-  errc push(u32 who, std::span<const u32> tasks, sender right, u32 token = 0) {
+  errc push(u32 who, std::span<const u32> tasks, sender right, u32 token = 0,
+            u32 destination = anywhere) {
     const reply chunk =
         ask(who, queue_op::reserve,
-            pack(reservation{static_cast<u32>(tasks.size()), anywhere, right, false, token}));
+            pack(reservation{static_cast<u32>(tasks.size()), destination, right, false, token}));
     if (chunk.code != errc::ok) return chunk.code;
     std::memcpy(address(chunk.value), tasks.data(), tasks.size_bytes());
     post(who, queue_post::submit, chunk.value);

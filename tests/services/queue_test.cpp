@@ -32,6 +32,20 @@ std::vector<u32> take_all(queue_rig& queue) {
 
 }  // namespace
 
+TEST_CASE("a round of many tasks goes out without crumbs, and one of few in small shares") {
+  const auto [count, least] = GENERATE(table<u32, u32>({{1000, 32}, {7, 1}}));
+  queue_rig queue;
+  queue.push(host, numbers(0, count), sender::host, 0, next_round_only);
+  queue.ask(host, queue_op::close, first_round);
+  REQUIRE(queue.ask(host, queue_op::reset, first_round + 1).code == errc::ok);
+  std::vector<std::size_t> shares;
+  while (const std::size_t taken = queue.take(0, first_round + 1).size()) shares.push_back(taken);
+  CHECK(std::accumulate(shares.begin(), shares.end(), std::size_t{0}) == count);
+  REQUIRE(shares.size() > 2);
+  CHECK(*std::min_element(shares.begin(), shares.end() - 1) >= least);
+  CHECK(shares.back() <= least);
+}
+
 TEST_CASE("a queue finishes only when it is closed and every credit is back") {
   queue_rig queue;
   queue.push(host, one_task, sender::host);

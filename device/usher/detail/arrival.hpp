@@ -133,10 +133,8 @@ struct block_arrival {
 
 USHER_INLINE block_arrival check_in(team_meeting& state, u32 blocks) {
   const u32 phase = static_cast<u32>(load(&state.outcome.first) >> 62);
-  fence_local();  // pairs with the last block's fence, just below
-  const bool last = fetch_add(&state.arrived, 1U) + 1 == blocks;
-  if (last) fence_local();
-  return {phase, last};
+  fence_local();  // pairs with the last block's acquire, just below
+  return {phase, fetch_add_acquire(&state.arrived, 1U) + 1 == blocks};
 }
 
 /// The whole block calls this. The last block's first thread calls `meet`, which waits for the

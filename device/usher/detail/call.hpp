@@ -127,7 +127,7 @@ USHER_OUTLINE reply try_lone_call(port to, op code, u64 operand, memory_order or
     const line seen = look_at_answer(answer, order);
     if (has_tag(seen, tags.answer)) {
       const u32 next =
-          wait.rounds() == 0 ? larger(delay - 2, least_delay) : smaller(delay + 32, most_delay);
+          wait.rounds() == 0 ? larger(delay - 1, least_delay) : smaller(delay + 128, most_delay);
       store(word, make_turn(next, tags));  // relaxed, as in call_together
       return unpack_reply(decode(seen));
     }

@@ -63,6 +63,7 @@ namespace stl = ::std;
 #endif
 
 using u8 = stl::uint8_t;
+using u16 = stl::uint16_t;
 using u32 = stl::uint32_t;
 using u64 = stl::uint64_t;
 using i32 = stl::int32_t;
@@ -95,6 +96,10 @@ USHER_INLINE To bit_cast(const From& from) {
 struct alignas(16) line {
   u64 first;
   u64 second;
+
+  USHER_INLINE friend constexpr bool operator==(line a, line b) {
+    return a.first == b.first && a.second == b.second;
+  }
 };
 
 }  // namespace usher::detail

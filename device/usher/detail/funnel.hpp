@@ -94,7 +94,7 @@ USHER_INLINE reply send_batch(port to, funnel& f, batch mine, reply closed, atom
                               u64 operand, bool ordered) {
   // Each cell has a call slot that it always uses. That choice needs nothing from `closed`, so the
   // wait for the slot overlaps the latency of the exchange in close_batch.
-  // Funnels for adds come in pairs, of which a kernel mostly uses one, so a pair shares its slots.
+  // Relaxed and ordered funnels alternate, and a kernel mostly uses one sort, so two share slots.
   const u32 pair = static_cast<u32>(reinterpret_cast<u64>(&f) / (2 * sizeof(funnel)));
   const u32 spread = pair % most_funnels * batch_cells;
   const reply answer =

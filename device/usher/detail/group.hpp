@@ -39,6 +39,7 @@ USHER_INLINE u32 members_before(Lanes group) {
 
 template <class Lanes>
 USHER_INLINE u32 rank_in(Lanes group) {
+  if constexpr (on_gpu && stl::is_same_v<Lanes, whole_warp>) return group.lane();
   return count_bits(members_before(group));
 }
 

@@ -136,6 +136,13 @@ USHER_OUTLINE errc check_health(port to) {
   return cause == 0 ? errc::ok : record(to, unpack_failure(cause));
 }
 
+/// Whether `check_health` has anything to say or do. Its two loads overlap the caller's own.
+USHER_INLINE bool needs_health_check(port to) {
+  const u64 failed = load(&to.self->failed);
+  const u64 due = load(&to.self->next_check);
+  return failed != 0 || now() >= due;
+}
+
 /// Whether the arbiter is being destroyed, and the participant's try and timed forms have been
 /// returning their fault for so long since that a loop must be taking it for `busy`.
 USHER_OUTLINE bool ignores_failure(port to) {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <usher/detail/mailbox_protocol.hpp>
-#include <usher/detail/pipe_receive.hpp>
 #include <usher/detail/pipe_send.hpp>
+#include <usher/detail/shared_tray.hpp>
 #include <usher/detail/unwinding.hpp>
 
 namespace usher::detail {
@@ -34,6 +34,7 @@ struct mailbox_block {
   u32 finished_warps;
   u32 news;  // twice the number of trays that they have found, and one once there are no more
   u64 deadline;
+  shared_tray trays[most_warps_in_block];
 };
 
 /// `produce` gets this, for its `send`.
@@ -65,8 +66,11 @@ class mailbox_phase {
     if (block::rank() == 0) {
       require(to, prepare(m.at));
       add(&state.started, 1U);
-      shared = {load(&state.phases) + 1, 0, 0, now() + m.patience};
+      shared.phase = load(&state.phases) + 1;
+      shared.finished_warps = shared.news = 0;
+      shared.deadline = now() + m.patience;
     }
+    if (block::rank() < warps_in_block()) shared.trays[block::rank()] = {};
     require_whole_block(to);
 
     // A phase that was left half way can never end, so the participant fails with it.
@@ -115,16 +119,22 @@ class mailbox_phase {
         shipped = ship(group, try_place(group, m_.pipes(), pending, peer, write));
       }
       const u32 blocked = group.ballot(pending);
-      // Who ships a tray handles one, except the first time: a short phase should end soon.
-      // Lanes that have been in different groups have had different numbers of turns.
-      if (blocked == 0 && (!shipped || is_small || any_of(group, turns_++ == 0))) return;
+      if (blocked == 0 && (!shipped || is_small || !takes_turn(group))) return;
       if (blocked != 0)
         has_room = find_room(group, m_.pipes(), group.shuffle(peer, first_lane(blocked)));
       if (blocked != 0 && has_room) continue;
-      const bool served = (!is_small || wait.rounds() >= 32) && serve(group, 1);
+      const bool served = (!is_small || wait.rounds() >= 32) && serve(group);
       if (blocked == 0) return;
       if (!served) pause(group, wait, smaller(wait.rounds() + 1, 8U) * 250);
     }
+  }
+
+  /// Who ships a tray handles one, unless a warp of the block has nothing else to do, or it is the
+  /// first time: a short phase should end soon.
+  template <class Lanes>
+  USHER_INLINE bool takes_turn(Lanes group) {
+    // Lanes that have been in different groups have had different numbers of turns.
+    return !any_of(group, turns_++ == 0 || block::load(&shared_.finished_warps) != 0);
   }
 
   /// Returns whether any lane had a tray.
@@ -150,23 +160,41 @@ class mailbox_phase {
       stop(m_.at.to, static_cast<errc>(group.shuffle(static_cast<u32>(cause), first_lane(failed))));
   }
 
-  /// Handles one tray, if there is one.
   template <class Lanes>
-  USHER_INLINE bool serve(Lanes group, u32 tries) {
-    if (m_.shape.others() == 0) return false;
-    const pipe_port p = m_.pipes();
+  USHER_INLINE claimed_tray claim(Lanes group, u32 tries) {
+    if (m_.shape.others() == 0) return {};
     const u32 turn = warp_identity() + turns_++;
     const claimed_tray tray =
-        claim_tray(group, p, turn, tries, {&m_.state().settled, shared_.phase});
+        claim_tray(group, m_.pipes(), turn, tries, {&m_.state().settled, shared_.phase});
+    if (on_gpu && tray.head.bits != 0 && leads(group)) block::fetch_add(&shared_.news, 2);
+    return tray;
+  }
+
+  /// Handles one whole tray, if there is one.
+  template <class Lanes>
+  USHER_INLINE bool serve(Lanes group) {
+    const claimed_tray tray = claim(group, 1);
     if (tray.head.bits == 0) return false;
-    if (on_gpu && leads(group)) block::fetch_add(&shared_.news, 2);
+    handle_slice(group, {tray, 0, tray.count(m_.pipes()), 0});
+    give_back(group, tray);
+    return true;
+  }
+
+  template <class Lanes>
+  USHER_INLINE void handle_slice(Lanes group, const tray_slice& slice) {
+    const auto* messages = reinterpret_cast<const message_bytes*>(slice.tray.messages(m_.pipes()));
     // Whoever catches the handler's exception, the rest of the tray is lost.
     unwinding_guard guard{[this] { record(m_.at.to, {errc::peer_failed, m_.at.to.handle, 0}); }};
-    handle_all(group, reinterpret_cast<const message_bytes*>(tray.messages(p)), tray.count(p));
+    handle_all(group, messages + slice.first, slice.count);
     guard.dismiss();
     require_whole_group(group, m_.at.to);
     group.sync();
     if (leads(group)) fence_local();  // a handler need not have waited for its message to load
+  }
+
+  template <class Lanes>
+  USHER_INLINE void give_back(Lanes group, claimed_tray tray) const {
+    const pipe_port p = m_.pipes();
     free_tray(group, p, tray);
     if (leads(group)) add(&m_.state().moved, u64{1});
     // The arbiter sees no tray, and must not take a long exchange of them for a stall.
@@ -175,7 +203,6 @@ class mailbox_phase {
           {mailbox_post::kind::freed, party_of(tray.peer, m_.me), m_.me,
            p.shape.tray_of(tray.position)},
           p.shape.lap_end(tray.position));
-    return true;
   }
 
   USHER_INLINE static message_bytes load_bytes(const message_bytes* from) {
@@ -240,24 +267,38 @@ class mailbox_phase {
       end_pipes(group);
     }
 
-    // The block's first warp to finish looks for trays all the time. The others look only when one
-    // has been found, which keeps thousands of idle warps off the words that the busy ones need.
-    const bool scouts = earlier == 0;
+    handle_the_rest(group, earlier == 0);
+  }
+
+  /// The block's first warp to finish `scouts`: it looks for trays all the time. The others look
+  /// only when one has been found, which keeps thousands of idle warps off the words that the busy
+  /// ones need. No warp leaves before all slices of its own tray are taken.
+  template <class Lanes>
+  USHER_INLINE void handle_the_rest(Lanes group, bool scouts) {
+    const shared_trays trays = trays_of_block(shared_.trays, m_.shape);
+    const auto find_tray = [&] { return claim(group, scouts && on_gpu ? 4 : 1); };
     u32 heard = 0;
     for (waiter wait;;) {
       const u32 news = from_leader(group, block::load(&shared_.news));
+      if (const tray_slice slice = trays.take(group, m_.pipes()); slice.count != 0) {
+        handle_slice(group, slice);
+        if (trays.finish(group, slice)) give_back(group, slice.tray);
+        wait = {};
+        continue;
+      }
       if (news % 2 != 0) return;
       if (scouts || news != heard) {
         heard = news;
-        if (from_leader(group, load(&state.settled)) == m_.shape.parties) break;
-        if (serve(group, scouts && on_gpu ? 4 : 1)) {
-          wait = {};
+        if (from_leader(group, load(&m_.state().settled)) != m_.shape.parties) {
+          if (trays.has_room(group) && trays.offer(group, m_.pipes(), find_tray)) continue;
+        } else if (scouts && !trays.expect_more(group)) {
+          if (leads(group)) block::fetch_add(&shared_.news, 1);
+          group.sync();
           continue;
         }
       }
       pause(group, wait, 100);
     }
-    if (scouts && leads(group)) block::fetch_add(&shared_.news, 1);
   }
 
   /// Ships the part-filled trays, and tells each peer where this phase ends.
@@ -270,8 +311,9 @@ class mailbox_phase {
       u32 end = 0;
       const full_tray tray = has_peer ? close_tray(p, peer, end) : full_tray{};
       const u64 flag = u64{shared_.phase} << 32 | end;
-      if (has_peer) wire_store(p.pipe_to(peer).end(), flag);
       ship(group, tray);
+      // After the tray's fence, which would wait for it.
+      if (has_peer) wire_store(p.pipe_to(peer).end(), flag);
       relay(group, has_peer, {mailbox_post::kind::end, m_.me, party_of(peer, m_.me), 0}, flag);
     }
     if (leads(group)) add(&m_.state().settled, 1U);

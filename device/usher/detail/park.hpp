@@ -10,7 +10,8 @@
 
 namespace usher::detail {
 
-// A park slot's word in local memory: the last number used, and two flags.
+// A park slot's word in local memory: this while it is held, and otherwise the last number used and
+// a flag.
 inline constexpr u32 park_held = 1U << 2;
 inline constexpr u32 park_withdrawn = 1U << 3;  // the withdrawal may not be answered yet
 
@@ -25,8 +26,8 @@ USHER_INLINE u32 park_slots_for(op code, u64 deadline) {
 /// Claims a park slot and returns its last number, or `park_held` if it is not to be had.
 USHER_INLINE u32 claim_park_slot(port to, u32 which) {
   u32* word = &to.self->parks[which];
-  const u32 seen = load(word);
-  if ((seen & park_held) != 0 || !compare_swap(word, seen, seen | park_held)) return park_held;
+  const u32 seen = exchange(word, park_held);
+  if (seen == park_held) return park_held;
   if ((seen & park_withdrawn) != 0 && !has_tag(wire_load(&to.wire->parks[which].answer), seen)) {
     store(word, seen);
     return park_held;

@@ -58,7 +58,7 @@ USHER_INLINE claimed_tray poll_pipe(Lanes group, const pipe_port& p, u32 peer, u
       add(phase.settled, (ends && !had_ended ? 1 : 0) + kept - found);
     const pipe_window opened =
         pipe_window::of(limit + kept * p.shape.per_tray(), limit + found * p.shape.per_tray());
-    if (ends || found > 1) fence_local();  // pairs with the fence in claim_tray
+    if (ends || found > 1) fence_local();  // pairs with the acquire in claim_tray
     store(&cursor.window, opened.bits);
   }
   const u32 head = group.shuffle(static_cast<u32>(flag), first_lane(group.mask));
@@ -77,9 +77,9 @@ USHER_OUTLINE claimed_tray claim_tray(Lanes group, const pipe_port& p, u32 turn,
   if (const u32 offering = group.ballot(window.room() > 0); offering != 0) {
     const u32 peer = group.shuffle(mine, first_lane(offering));
     const u64 got = by_leader(group, [&]() -> u64 {
-      const pipe_window old{fetch_add(&p.receiving(peer).window, u64{p.shape.per_tray()} << 32)};
+      const pipe_window old{
+          fetch_add_acquire(&p.receiving(peer).window, u64{p.shape.per_tray()} << 32)};
       if (old.room() <= 0) return 0;
-      fence_local();
       if (phase.settled != nullptr) add(phase.settled, 1U);
       return u64{old.next()} << 32 | load(p.head(peer, old.next()));
     });

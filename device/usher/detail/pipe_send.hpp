@@ -19,10 +19,9 @@ struct full_tray {
 USHER_INLINE full_tray finish_positions(const pipe_port& p, u32 peer, u32 position, u32 written,
                                         u32 skipped) {
   const u32 change = skipped << 16 | (written + skipped);
-  fence_local();  // pairs with the fence below: the messages go before their count
-  const u32 total = fetch_add(p.filled(peer, position), change) + change;
+  if (written != 0) fence_local();  // pairs with the acquire: the messages go before their count
+  const u32 total = fetch_add_acquire(p.filled(peer, position), change) + change;
   if ((total & 0xffff) != p.shape.per_tray()) return {};
-  fence_local();
   store(p.filled(peer, position), 0U);
   return {peer, position, p.shape.per_tray() - (total >> 16)};
 }

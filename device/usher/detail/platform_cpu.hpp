@@ -83,6 +83,11 @@ USHER_INLINE Word fetch_add(Word* p, same<Word> operand) {
 }
 
 template <class Word>
+USHER_INLINE Word fetch_add_acquire(Word* p, same<Word> operand) {
+  return fetch_add(p, operand);
+}
+
+template <class Word>
 USHER_INLINE void add(Word* p, same<Word> operand) {
   fetch_add(p, operand);
 }
@@ -157,7 +162,7 @@ USHER_INLINE void nap(u32 rounds, u32 /*nanoseconds*/) {
   }
 }
 
-USHER_INLINE u64 not_before_now(u64 value) { return value; }
+USHER_INLINE u32 opaque(u32 value) { return value; }
 USHER_INLINE int exceptions_in_flight() { return std::uncaught_exceptions(); }
 
 USHER_INLINE u32 count_bits(u32 mask) { return static_cast<u32>(std::popcount(mask)); }
@@ -170,6 +175,8 @@ struct block {
     return detail::fetch_add(counter, amount);
   }
   USHER_INLINE static u32 load(const u32* counter) { return detail::load(counter); }
+  USHER_INLINE static void store(u32* counter, u32 value) { detail::store(counter, value); }
+  USHER_INLINE static void fence() {}
   USHER_INLINE static u32 sync_count(bool flag) { return flag ? 1 : 0; }
 };
 

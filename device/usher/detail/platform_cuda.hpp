@@ -64,22 +64,25 @@ USHER_ACCESSES(u32, "32", "r")
 USHER_ACCESSES(u64, "64", "l")
 #undef USHER_ACCESSES
 
-#define USHER_UPDATE(name, instruction, type, reg)                       \
-  USHER_INLINE type name(type* p, type operand) {                        \
-    type v;                                                              \
-    asm volatile("atom.relaxed.gpu.global." instruction " %0, [%1], %2;" \
-                 : "=" reg(v)                                            \
-                 : "l"(global(p)), reg(operand)                          \
-                 : "memory");                                            \
-    return v;                                                            \
+#define USHER_UPDATE(name, order, instruction, type, reg)                  \
+  USHER_INLINE type name(type* p, type operand) {                          \
+    type v;                                                                \
+    asm volatile("atom." order ".gpu.global." instruction " %0, [%1], %2;" \
+                 : "=" reg(v)                                              \
+                 : "l"(global(p)), reg(operand)                            \
+                 : "memory");                                              \
+    return v;                                                              \
   }
-USHER_UPDATE(fetch_add, "add.u32", u32, "r")
-USHER_UPDATE(fetch_add, "add.u64", u64, "l")
-USHER_UPDATE(exchange, "exch.b32", u32, "r")
-USHER_UPDATE(exchange, "exch.b64", u64, "l")
-USHER_UPDATE(fetch_max, "max.u64", u64, "l")
-USHER_UPDATE(fetch_or, "or.b64", u64, "l")
-USHER_UPDATE(fetch_xor, "xor.b64", u64, "l")
+USHER_UPDATE(fetch_add, "relaxed", "add.u32", u32, "r")
+USHER_UPDATE(fetch_add, "relaxed", "add.u64", u64, "l")
+// A fence after the add would wait for all of the thread's stores, which an acquire has no need of.
+USHER_UPDATE(fetch_add_acquire, "acquire", "add.u32", u32, "r")
+USHER_UPDATE(fetch_add_acquire, "acquire", "add.u64", u64, "l")
+USHER_UPDATE(exchange, "relaxed", "exch.b32", u32, "r")
+USHER_UPDATE(exchange, "relaxed", "exch.b64", u64, "l")
+USHER_UPDATE(fetch_max, "relaxed", "max.u64", u64, "l")
+USHER_UPDATE(fetch_or, "relaxed", "or.b64", u64, "l")
+USHER_UPDATE(fetch_xor, "relaxed", "xor.b64", u64, "l")
 #undef USHER_UPDATE
 // NOLINTEND(bugprone-macro-parentheses)
 
@@ -168,9 +171,9 @@ USHER_INLINE void nap(u32 rounds, u32 nanoseconds) {
   if (length != 0) __nanosleep(length);
 }
 
-/// Keeps the compiler from using a value, and so waiting for its load, any earlier.
-USHER_INLINE u64 not_before_now(u64 value) {
-  asm volatile("" : "+l"(value));
+/// Hides from the compiler what it knows of a value.
+USHER_INLINE u32 opaque(u32 value) {
+  asm volatile("" : "+r"(value));
   return value;
 }
 
@@ -201,6 +204,11 @@ struct block {
   USHER_INLINE static u32 load(const u32* counter) {
     return *static_cast<const volatile u32*>(counter);
   }
+  USHER_INLINE static void store(u32* counter, u32 value) {
+    *static_cast<volatile u32*>(counter) = value;
+  }
+  /// Orders this thread's accesses, as the rest of the block sees them.
+  USHER_INLINE static void fence() { asm volatile("fence.acq_rel.cta;" ::: "memory"); }
   /// Waits for the block, and counts the threads that are still alive and passed true.
   USHER_INLINE static u32 sync_count(bool flag) {
     return static_cast<u32>(__syncthreads_count(flag));

@@ -200,10 +200,8 @@ USHER_OUTLINE errc leave_queue(Lanes group, const queue_port& q, u32 stack_peak)
   queue_state& state = q.state();
   const u32 before = by_leader(group, [&] {
     if (stack_peak != 0) add(&state.stack_peak, u64{stack_peak});
-    fence_local();  // pairs with the last worker's fence, just below
-    const u32 workers = fetch_add(&state.workers, ~0U);
-    if (workers == 1) fence_local();
-    return workers;
+    fence_local();  // pairs with the last worker's acquire, just below
+    return fetch_add_acquire(&state.workers, ~0U);
   });
   if (before != 1) return errc::ok;
   if (from_leader(group, load(&state.activity)) != 0) {

@@ -124,27 +124,29 @@ class drain_loop {
   USHER_INLINE next_tasks choose(Lanes group, u32 width) {
     const u32 time = cycles();
     const bool due = time - last_tick_ > tick_cycles;
-    const u32 stacked = workspace_.count;
-    const u32 kept = workspace_.inbox;
+    worker_view own = workspace_;
+    // Against a limit that is known only now, so that ptxas does not wait for the probe earlier.
+    const u32 most = larger(own.count, own.inbox);
+    const bool wanted = probe_ < opaque(most > width ? 1 : 0);
     // Sharing costs more than a short task, so under two warps' worth is a reason only at a tick.
-    const bool wanted = not_before_now(probe_) == 0 && larger(stacked, kept) > width;
-    const bool is_worth_it = wanted && larger(stacked, kept) / 2 >= width;
-    const bool calm = (kept != 0 ? workspace_.turn : stacked) != 0 &&
-                      stacked <= spill_level(stride) && kept <= inbox_spill_level(stride) &&
-                      workspace_.outbox == 0;
+    const bool is_worth_it = wanted && most >= 2 * width;
+    const bool calm = (own.inbox != 0 ? own.turn : own.count) != 0 &&
+                      own.count <= spill_level(stride) && own.inbox <= inbox_spill_level(stride) &&
+                      own.outbox == 0;
     if (!all_of(group, calm && !(leads(group) && (due || is_worth_it)))) {
       const errc cause = run_upkeep<stride>(group, q_, workspace_, width, {due, wanted, deque_});
       if (cause != errc::ok) return {cause, 0, nullptr};
       if (due) last_tick_ = time;
+      own = workspace_;
     }
     // Look at one deque now and use the word after the task, which hides the load's latency.
     deque_ = q_.random_deque(time);
-    if (leads(group)) probe_ = load(&q_.deque_at(deque_).word);
+    if (leads(group)) probe_ = static_cast<u32>(load(&q_.deque_at(deque_).word));
 
-    const workspace own = workspace_;
     const u32 count = smaller(own.inbox != 0 ? own.inbox : own.count, width);
     const u32 mine = smaller(rank_in(group), count - 1);
-    task_ring at = stack_of(own).after(own.count - count + mine);
+    const task_ring stack{own.memory, own.bottom, stack_capacity(stride)};
+    task_ring at = stack.after(own.count - count + mine);
     group.sync();
     if (leads(group)) workspace_.tasks_run = own.tasks_run + count;
     if (own.inbox == 0) {
@@ -175,7 +177,7 @@ class drain_loop {
   workspace& workspace_;
   u32 last_tick_ = cycles();
   u32 deque_ = 0;
-  u64 probe_ = 1;  // the word of deque `deque_`, which is zero if that was empty
+  u32 probe_ = 1;  // the low half of the word of deque `deque_`, which is zero if that was empty
 };
 
 }  // namespace usher::detail

@@ -22,15 +22,6 @@ USHER_OUTLINE reply reserve_chunk(const port& to, const reservation& what) {
   }
 }
 
-/// Passes a chunk back to the arbiter, once the whole group is done with it.
-template <class Lanes>
-USHER_INLINE errc return_chunk(Lanes group, port to, queue_post kind, u64 chunk) {
-  return by_leader(group, [&] {
-    fence_system();  // pairs with the arbiter's load of the post
-    return post_to_queue(to, kind, chunk);
-  });
-}
-
 /// Sends one chunk, which `fill` writes. A cancelled queue accepts tasks and drops them.
 template <class Lanes, class Fill>
 USHER_INLINE errc send_chunk(Lanes group, const queue_port& q, const reservation& wanted,
@@ -38,7 +29,10 @@ USHER_INLINE errc send_chunk(Lanes group, const queue_port& q, const reservation
   const reply lent = by_leader(group, [&] { return reserve_chunk(q.at.to, wanted); });
   if (lent.code != errc::ok) return lent.code == errc::cancelled ? errc::ok : lent.code;
   fill(chunk_at(q, lent.value));
-  return return_chunk(group, q.at.to, queue_post::submit, lent.value);
+  return by_leader(group, [&] {
+    fence_system();  // pairs with the arbiter's load of the post
+    return post_to_queue(q.at.to, queue_post::submit, lent.value);
+  });
 }
 
 /// Sends `what.count` tasks, in as many chunks as they need.
@@ -70,7 +64,8 @@ USHER_INLINE errc send_each(Lanes present, const queue_port& q, const T& task, r
 }
 
 /// Asks for a chunk, if the status line has offered one. On `ok`, the caller holds a unit of
-/// activity.
+/// activity. It needs no fence to post the chunk back: each load has ended once its value is
+/// stored.
 USHER_OUTLINE reply take_chunk(const queue_port& q, u32 tasks, u32 directed) {
   queue_state& state = q.state();
   if (static_cast<i32>(load(&state.offers)) <= 0 ||
@@ -88,8 +83,13 @@ USHER_OUTLINE reply take_chunk(const queue_port& q, u32 tasks, u32 directed) {
 }
 
 /// A store would hold up the many that poll the word's line.
-USHER_INLINE void store_if_new(u32* word, u32 value) {
-  if (load(word) != value) store(word, value);
+template <class Word>
+USHER_INLINE void store_if_new(Word* word, Word known, Word value) {
+  if (known != value) store(word, value);
+}
+
+USHER_INLINE bool is_due(u64 renewed, u64 slack) {
+  return renewed != never && now() >= renewed + slack;
 }
 
 /// Renews the local copy of the status line, unless another thread has within `slack` nanoseconds.
@@ -97,31 +97,37 @@ USHER_INLINE void store_if_new(u32* word, u32 value) {
 USHER_INLINE errc refresh_status(const queue_port& q, u64 slack) {
   queue_state& state = q.state();
   const port to = q.at.to;
-  const u64 due = load(&state.next_poll);
-  if (due == never || now() < due + slack || !compare_swap(&state.next_poll, due, never)) {
+  const u64 renewed = load(&state.next_poll);
+  if (!is_due(renewed, slack) || !compare_swap(&state.next_poll, renewed, never))
     return errc::retry;
-  }
+  // These loads all overlap. A count that falls meanwhile is put right the next time.
+  const u64 known_status = load(&state.status);
+  const line known_pipes = load(&state.pipes);
+  const u32 offers = load(&state.offers);
+  const u32 wanted = load(&state.wanted);
+  const u32 order = load(&state.order);
+  const u32 was_idle = load(&state.is_idle);
+  const u64 activity = load(&state.activity);
+  const u32 me = to.self->channel_index;
   const bool live = !is_stale(to);
-  const line pipes = wire_load(reinterpret_cast<const line*>(q.pinned) + 1);
+  const line pipes = wire_load(reinterpret_cast<const line*>(q.pinned + pipe_status_at));
   // Pairs with the arbiter's store: who sees the end sees what the tasks wrote.
   const line seen = wire_load_acquire(reinterpret_cast<const line*>(q.pinned));
   if (live) {
     const queue_status news = unpack_queue_status(seen.first);
-    const u32 me = to.self->channel_index;
     const bool directed = me < max_participants && (seen.second >> me & 1) != 0;
-    store_if_new(&state.offers, news.available + (directed ? 6 : 0));
+    store_if_new(&state.offers, offers, news.available + (directed ? 6 : 0));
     // A GPU's deques are large, and its thousands of workers would swamp the pool.
     const kept_order calm =
         directed && !on_gpu ? kept_order::behind_pool : kept_order::oldest_first;
     store_if_new(
-        &state.order,
+        &state.order, order,
         static_cast<u32>(news.phase == queue_phase::crowded ? kept_order::newest_first : calm));
-    store_if_new(&state.wanted, news.demand ? (on_gpu ? 4U : 1U) : 0U);
-    const line known = load(&state.pipes);
-    if (pipes.first != 0 && (pipes.first != known.first || pipes.second != known.second))
-      store(&state.pipes, pipes);
+    store_if_new(&state.wanted, wanted, news.demand ? (on_gpu ? 4U : 1U) : 0U);
+    store_if_new(&state.is_idle, was_idle, activity == 0 ? 1U : 0U);
+    if (pipes.first != 0) store_if_new(&state.pipes, known_pipes, pipes);
     // Only a change needs the release, which pairs with the load_acquire in round_status.
-    if (load(&state.status) != seen.first) store_release(&state.status, seen.first);
+    if (known_status != seen.first) store_release(&state.status, seen.first);
   } else if (to.host == 0) {
     record(to, {errc::stale_ref, to.handle, 0});
   }
@@ -132,10 +138,17 @@ USHER_INLINE errc refresh_status(const queue_port& q, u64 slack) {
 /// What the status line says to a worker of this round: `ok` to go on; `empty`, which also means go
 /// on, if a fresh reading shows no task anywhere; or the reason to stop.
 USHER_OUTLINE reply round_status(const queue_port& q, u64 slack) {
+  // The usual case takes one trip to memory, since these loads all overlap.
+  const u64 renewed = load(&q.state().next_poll);
+  queue_status news = unpack_queue_status(load(&q.state().status));
+  if (!needs_health_check(q.at.to) && news.round == q.round && news.phase == queue_phase::running &&
+      !is_due(renewed, slack))
+    return {};
+
   const errc renewal = refresh_status(q, slack);
   if (renewal == errc::stale_ref) return {renewal};
   const bool fresh = renewal == errc::ok;
-  const queue_status news = unpack_queue_status(load(&q.state().status));
+  news = unpack_queue_status(load(&q.state().status));
   if (const errc cause = check_health(q.at.to); cause != errc::ok) return {cause};
   const i32 rounds_since = static_cast<i32>(news.round - q.round);
   if (news.phase == queue_phase::unknown || rounds_since < 0) return {};

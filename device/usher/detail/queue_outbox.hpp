@@ -6,10 +6,11 @@
 
 namespace usher::detail {
 
-/// Replaces the destination of a task in the outbox once that has gone into a pipe.
-inline constexpr u8 piped = 255;
+/// Replaces the destination of a task in the outbox once that has gone. A host thread's task may
+/// catch an error from the rest, and then the outbox is sent again.
+inline constexpr u8 sent_on = 255;
 
-/// Copies the outbox's tasks for one destination into a chunk.
+/// Moves the outbox's tasks for one destination into a chunk.
 template <class Lanes>
 USHER_INLINE void gather_outbox(Lanes group, const queue_port& q, outbox_view box, u32 destination,
                                 task_ring chunk) {
@@ -21,6 +22,7 @@ USHER_INLINE void gather_outbox(Lanes group, const queue_port& q, outbox_view bo
       const u32 position = count_bits(chosen & members_before(group));
       copy_one(chunk.base + u64{chunk.first + position} * q.stride,
                box.tasks().base + u64{i} * q.stride, q.stride);
+      box.destinations()[i] = sent_on;
     }
     chunk = chunk.after(count_bits(chosen));
   }
@@ -37,23 +39,24 @@ USHER_INLINE u64 fold_outbox(Lanes group, outbox_view box, ValueOf value_of, Fol
   return from_leader(group, inclusive_scan(group, value, fold));
 }
 
+/// The lowest destination in the outbox from `first` on, or else `sent_on`.
+template <class Lanes>
+USHER_INLINE u32 next_destination(Lanes group, outbox_view box, u32 first) {
+  return sent_on - static_cast<u32>(fold_outbox(
+                       group, box, [=](u8 to) { return to < first ? 0 : u64{sent_on} - to; },
+                       [](u64 a, u64 b) { return larger(a, b); }));
+}
+
 /// Sends what is left in the outbox to the arbiter, one chunk for each destination.
 template <class Lanes>
-USHER_OUTLINE errc pool_outbox(Lanes group, const queue_port& q, outbox_view box, bool is_whole) {
-  const u64 all = fold_outbox(
-      group, box, [](u8 to) { return to == piped ? 0 : u64{1} << to; },
-      [](u64 a, u64 b) { return a | b; });
-  const bool single = is_whole && (all & (all - 1)) == 0;
-  for (u32 destination = 0; destination < max_participants && all >> destination != 0;
-       ++destination) {
-    if ((all >> destination & 1) == 0) continue;
-    reservation what{box.count, destination, sender::worker, false, 0};
-    if (!single) {
-      what.count = static_cast<u32>(fold_outbox(
-          group, box, [=](u8 to) { return u64{to == destination ? 1U : 0U}; },
-          [](u64 a, u64 b) { return a + b; }));
-    }
-
+USHER_OUTLINE errc pool_outbox(Lanes group, const queue_port& q, outbox_view box) {
+  const u32 lowest = next_destination(group, box, 0);
+  for (u32 destination = lowest; destination != sent_on;) {
+    const auto count = static_cast<u32>(fold_outbox(
+        group, box, [=](u8 to) { return u64{to == destination ? 1U : 0U}; },
+        [](u64 a, u64 b) { return a + b; }));
+    const bool single = count == box.count;
+    const reservation what{count, destination, box.from, false, 0};
     const errc cause = send_chunk(group, q, what, [&](task_ring chunk) {
       if (single) {
         copy_block(group, chunk.base, box.tasks().base, box.count * q.stride);
@@ -62,9 +65,10 @@ USHER_OUTLINE errc pool_outbox(Lanes group, const queue_port& q, outbox_view box
       }
     });
     if (cause != errc::ok) return cause;
+    destination = single ? sent_on : next_destination(group, box, destination + 1);
   }
-  // The first such chunk opens the pipes, and a long task would not hear of that otherwise.
-  if (leads(group)) refresh_status(q, 10'000);
+  // The first directed chunk opens the pipes, and a long task would not hear of that otherwise.
+  if (lowest != next_round_only && leads(group)) refresh_status(q, 10'000);
   return errc::ok;
 }
 
@@ -89,25 +93,29 @@ USHER_OUTLINE reply send_outbox(Lanes group, const queue_port& q, outbox_view bo
   constexpr u32 few_units = 16;
   const u32 units = is_last ? static_cast<u32>(load(&q.state().activity)) : few_units;
   const pipe_status news = read_pipe_status(group, q);
-  if (news.plan == 0 || q.staging == 0) return {pool_outbox(group, q, box, true)};
+  if (news.plan == 0 || q.staging == 0) return {pool_outbox(group, q, box)};
   const pipe_port p = pipes_of(q, news.plan);
   const bool hurries = from_leader(group, units) < few_units;
   if (hurries && try_send_at_once(group, q, box, p, news)) return {errc::ok, 0, 1};
 
   bool is_left = false;
+  // What did not fit into a full outbox may lie in part-filled trays, which only lingering ships.
+  bool used_pipes = box.count == outbox_capacity(q.stride);
   for (u32 first = 0; first < box.count; first += size_of(group)) {
     const u32 i = first + rank_in(group);
-    const u32 to = i < box.count ? box.destinations()[i] : piped;
+    const u32 to = i < box.count ? box.destinations()[i] : sent_on;
     const bool has_pipe = to != p.me && news.reaches(to);
     bool pending = has_pipe;
     const errc cause = pipe_tasks(group, q, p, pending, to, box.tasks().base + u64{i} * q.stride);
     if (cause != errc::ok) return {cause};
-    if (has_pipe && !pending) box.destinations()[i] = piped;
-    is_left = is_left || pending || (to != piped && !has_pipe);
+    if (has_pipe && !pending) box.destinations()[i] = sent_on;
+    used_pipes = used_pipes || has_pipe;
+    is_left = is_left || pending || (to != sent_on && !has_pipe);
   }
   if (hurries) flush_trays(group, q, news.plan);
   group.sync();
-  return {any_of(group, is_left) ? pool_outbox(group, q, box, false) : errc::ok, 0, 1};
+  const u64 lingers = any_of(group, used_pipes) ? 1 : 0;
+  return {any_of(group, is_left) ? pool_outbox(group, q, box) : errc::ok, 0, lingers};
 }
 
 /// Sends and empties the outbox, if it has tasks. Inside a task, all running lanes must be here.
@@ -115,7 +123,10 @@ template <class Lanes>
 USHER_INLINE errc empty_outbox(Lanes group, const queue_port& q, workspace& own, bool is_last) {
   const u32 count = smaller(own.outbox, outbox_capacity(q.stride));
   if (count == 0) return errc::ok;
-  const reply sent = send_outbox(group, q, {own.memory, count}, is_last);
+  // Once the budget has ended, others may have overdrawn the capacity with what they handed back.
+  const bool is_leaving = own.deadline != never && now() >= own.deadline;
+  const outbox_view box{own.memory, count, is_leaving ? sender::hand_back : sender::worker};
+  const reply sent = send_outbox(group, q, box, is_last);
   edit(group, [&] {
     if (sent.code == errc::ok) own.outbox = 0;
     if (sent.value != 0) own.used_pipes = true;

@@ -35,6 +35,10 @@ inline constexpr u32 chunk_bytes = 8192;
 inline constexpr u32 anywhere = 255;
 inline constexpr u32 next_round_only = 254;
 
+/// Where the second status line is. A GPU's reads of one cache line of pinned memory go one at a
+/// time.
+inline constexpr u32 pipe_status_at = 128;
+
 /// Where in the status lines the arbiter counts the rounds that `next_round` has opened. With those
 /// of its own `reset` calls, that tells an owner the present round.
 inline constexpr u32 opened_rounds_at = 32;

@@ -47,10 +47,11 @@ struct alignas(256) queue_state {
   // thread at a time renews it, in refresh_status. Workers count `offers` and `wanted` down, which
   // keeps thousands of them from answering the same news.
   u64 status;
-  u32 offers;  // how many workers may ask for a chunk; signed
-  u32 wanted;  // how many may give tasks away; signed
-  u32 order;   // a kept_order
-  line pipes;  // a copy of the second status line
+  u32 offers;   // how many workers may ask for a chunk; signed
+  u32 wanted;   // how many may give tasks away; signed
+  u32 order;    // a kept_order
+  u32 is_idle;  // no worker had a task, so the others have nobody to slow down by looking often
+  line pipes;   // a copy of the second status line
 
   // When the copy was last renewed, or `never` while a thread is renewing it. Idle workers all read
   // the line above, so whatever changes often stays out of it.

@@ -16,6 +16,8 @@ inline constexpr u32 tick_cycles = on_gpu ? 160'000 : 40'000;
 inline constexpr u64 busy_slack = 12'000;
 /// Idle workers renew the copy this often. A GPU's reads over the bus slow its system fences down.
 inline constexpr u64 idle_slack = on_gpu ? 6'000 : 1'000;
+/// A `consumer` tells `empty` only from a fresh reading, so it reads more often.
+inline constexpr u64 consumer_slack = on_gpu ? 1'000 : 0;
 
 /// Returns `ok` if the worker should go on, and otherwise why not: the round is over,
 /// the participant has failed, or the deadline has passed.
@@ -34,8 +36,8 @@ USHER_INLINE errc check_round(Lanes group, const queue_port& q, workspace& own, 
 
 /// Looks at the home deque and a few others, and takes about half of the first that has tasks.
 template <class Lanes>
-USHER_INLINE bool take_from_deques(Lanes group, const queue_port& q, workspace& own, u32 width,
-                                   u32 attempt, bool only_kept) {
+USHER_OUTLINE bool take_from_deques(Lanes group, const queue_port& q, workspace& own, u32 width,
+                                    u32 attempt, bool only_kept) {
   const u32 rank = rank_in(group);
   const bool home = rank == 0 && (size_of(group) > 1 || attempt % 2 == 0);
   const u32 which = home ? q.home_deque() : q.random_deque(cycles() + rank);
@@ -58,7 +60,8 @@ USHER_INLINE bool take_from_deques(Lanes group, const queue_port& q, workspace& 
 template <class Lanes>
 USHER_OUTLINE errc take_from_host(Lanes group, const queue_port& q, workspace& own) {
   const reply answer = by_leader(group, [&] {
-    const reply taken = take_chunk(q, own.count == 0 ? own.stack_size / 2 : 1, own.inbox_size / 2);
+    const reply taken =
+        take_chunk(q, own.count == 0 ? own.stack_size / 2U : 1U, own.inbox_size / 2U);
     own.culprit = taken.extra;
     return taken;
   });
@@ -68,7 +71,6 @@ USHER_OUTLINE errc take_from_host(Lanes group, const queue_port& q, workspace& o
       got.directed ? inbox_of(own).after(own.inbox) : stack_of(own).after(own.count);
   copy_tasks(group, to, chunk_at(q, got.chunk), got.count, q.stride);
   edit(group, [&] { (got.directed ? own.inbox : own.count) += got.count; });
-  // No fence: the chunk was only read, and each load has ended, since its value has been stored.
   return by_leader(group, [&] { return post_to_queue(q.at.to, queue_post::release, got.chunk); });
 }
 
@@ -145,7 +147,9 @@ USHER_OUTLINE errc find_work(Lanes group, const queue_port& q, workspace& own, u
     if (cause != errc::retry) return cause;
     const bool is_held = plan != 0 && is_held_for_pipes(group, q);
     const u64 status = load(&q.state().status);  // early, to overlap the look at the deques
+    const u32 is_idle = load(&q.state().is_idle);
     if (take_from_deques(group, q, own, width, wait.rounds(), is_held)) break;
+    const bool hurries = any_of(group, is_idle != 0);
     if (any_of(group, is_past_round(q, status)) || wait.rounds() % 4 == 0 ||
         (!on_gpu && wait.rounds() > 64)) {
       cause = check_round(group, q, own, idle_slack);
@@ -155,8 +159,8 @@ USHER_OUTLINE errc find_work(Lanes group, const queue_port& q, workspace& own, u
       if (cause == errc::ok) break;
       if (cause != errc::retry) return cause;
     }
-    // Idle warps take issue slots from busy ones, so they slow down.
-    cause = wait.pause(group, q.at.to, smaller(wait.rounds() + 1, 32U) * 200);
+    // Idle warps take issue slots from busy ones, so they slow down while there are any.
+    cause = wait.pause(group, q.at.to, smaller(wait.rounds() + 1, hurries ? 5U : 32U) * 200);
     if (cause != errc::ok) return cause;
   }
   edit(group, [&] {
@@ -215,7 +219,7 @@ USHER_INLINE errc serve_pipes(Lanes group, const queue_port& q, workspace& own) 
   const u64 plan = read_pipe_status(group, q).plan;
   if (plan == 0) return errc::ok;
   errc cause = tend_pipes(group, q, plan);
-  if (cause != errc::ok || own.inbox > own.inbox_size / 2) return cause;
+  if (cause != errc::ok || own.inbox > own.inbox_size / 2U) return cause;
   return keep_one_unit(group, q, take_from_pipes(group, q, own, plan, 1));
 }
 
@@ -242,7 +246,7 @@ USHER_OUTLINE errc end_turn(Lanes group, const queue_port& q, workspace& own, u3
   // A warp's few tasks are not worth a trip to the host, and other warps will see to the rest.
   if (own.order == kept_order::newest_first || own.inbox < 4 * (width - 1)) return errc::ok;
   // Small parcels would stay small, and circle through the pool for ever. These gather instead.
-  if (!on_gpu && own.order == kept_order::behind_pool && own.inbox < own.inbox_size / 4 &&
+  if (!on_gpu && own.order == kept_order::behind_pool && own.inbox < own.inbox_size / 4U &&
       own.count <= spill_level(q.stride)) {
     const errc cause = keep_one_unit(group, q, take_from_host(group, q, own));
     edit(group, [&] { start_turn(own, width); });
@@ -318,8 +322,8 @@ template <class Lanes>
 USHER_OUTLINE errc open_workspace(Lanes group, const queue_port& q, workspace& own, u64 budget) {
   return by_leader(group, [&] {
     own = workspace{};
-    own.stack_size = stack_capacity(q.stride);
-    own.inbox_size = inbox_capacity(q.stride);
+    own.stack_size = static_cast<u16>(stack_capacity(q.stride));
+    own.inbox_size = static_cast<u16>(inbox_capacity(q.stride));
     if (const errc cause = prepare(q.at); cause != errc::ok) return cause;
     own.deadline = budget == never ? never : deadline_after(budget);
     // A warp for which there is no workspace waits for one, or for the end.

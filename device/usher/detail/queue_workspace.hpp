@@ -11,23 +11,27 @@
 
 namespace usher::detail {
 
+/// The part of a workspace that its worker reads between tasks, in two accesses.
+struct alignas(16) worker_view {
+  u32 count;   // tasks on the stack
+  u32 inbox;   // tasks in the inbox
+  u32 turn;    // how many of them, from the oldest on, may run before others get their turn
+  u32 outbox;  // tasks in the outbox
+  char* memory;
+  u32 bottom;     // the position of the stack's oldest task
+  u32 tasks_run;  // not yet reported
+};
+
 /// The counts of a workspace, in memory that the block shares. A running task only adds to `count`,
 /// `inbox` and `outbox`. It may leave `count` past the capacity, having sent what did not fit
 /// elsewhere; run_upkeep cuts it back. All else that changes them goes through `edit`.
-struct workspace {
-  char* memory;
-  u32 stack_size;  // the capacities, which spare a division by the stride
-  u32 inbox_size;
-  u32 bottom;  // the position of the stack's oldest task
-  u32 count;   // tasks on the stack
-  u32 inbox_bottom;
-  u32 inbox;  // tasks in the inbox
-  u32 turn;   // how many of them, from the oldest on, may run before others get their turn
-  kept_order order;
-  u32 outbox;     // tasks in the outbox
-  u32 tasks_run;  // not yet reported
-  u32 peak;
+struct workspace : worker_view {
   u64 deadline;
+  u16 stack_size;  // the capacities, which spare a division by the stride
+  u16 inbox_size;
+  u32 inbox_bottom;
+  kept_order order;
+  u32 peak;
   u32 culprit;      // with `peer_failed`: the participant that broke the queue
   bool busy;        // holds a unit of activity
   bool has_pipes;   // has seen them open
@@ -67,6 +71,7 @@ USHER_INLINE task_ring inbox_of(const workspace& own) {
 struct outbox_view {
   char* memory;
   u32 count = 0;
+  sender from = sender::worker;
 
   [[nodiscard]] USHER_INLINE task_ring tasks() const { return {memory + stack_bytes + box_bytes}; }
   [[nodiscard]] USHER_INLINE u8* destinations() const {
@@ -118,7 +123,7 @@ USHER_OUTLINE errc send_to_back(Lanes group, const queue_port& q, task_ring from
 /// Moves those tasks of a crowded inbox that would run last to where other workers find them.
 template <class Lanes>
 USHER_OUTLINE errc spill_inbox(Lanes group, const queue_port& q, workspace& own) {
-  const u32 quarter = own.inbox_size / 4;
+  const u32 quarter = own.inbox_size / 4U;
   const u32 stay = larger(quarter, smaller(own.turn, 2 * quarter));
   const u32 excess = own.inbox - stay;
   const bool keeps_newest = own.order == kept_order::newest_first;
