@@ -139,8 +139,9 @@ class by_mailbox {
   }
 
   void launch() const {
+    // The search waits for memory, so it gains from more threads with fewer registers each.
     for (std::size_t i = 0; i < kernels_.size(); ++i)
-      cut_.parties().mine[i].who.launch_team(kernels_[i], large_blocks);
+      cut_.parties().mine[i].who.launch_team(kernels_[i], {.threads_per_block = 1024});
   }
 
  private:

@@ -26,6 +26,7 @@ struct free_search {
   usher::local_buffer_ref<u32> index_of_party;
 
   USHER_HOST_DEVICE void operator()(const usher::team& /*all*/) const {
+    const u32 me = index_of_party[mine.owner(mine.first)];
     queue.drain([&](const task& t, usher::worker<task>& worker) {
       u32 begin = mine.start(t.vertex);
       u32 end = mine.start(t.vertex + 1);
@@ -45,7 +46,7 @@ struct free_search {
         worker.push_local({t.vertex, 2 * node + 1, t.distance});
       mine.relax(begin, end, 1, t.distance, [&](u32 vertex, Distance distance) {
         const bool is_own = mine.owns(vertex);
-        worker.push_to(index_of_party[mine.owner(vertex)],
+        worker.push_to(is_own ? me : index_of_party[mine.owner(vertex)],
                        {vertex, is_own ? 1 : task::unchecked, distance});
       });
     });
@@ -76,8 +77,9 @@ class by_queue {
   }
 
   void launch() const {
+    // Blocks this large have their registers capped, which makes room for more threads.
     for (std::size_t i = 0; i < kernels_.size(); ++i)
-      cut_.parties().mine[i].who.launch_team(kernels_[i], large_blocks);
+      cut_.parties().mine[i].who.launch_team(kernels_[i], {.threads_per_block = 768});
   }
 
  private:

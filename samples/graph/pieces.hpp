@@ -15,9 +15,6 @@ namespace graph {
 /// A vertex with more edges than this is shared between threads.
 inline constexpr u32 stretch_edges = 32;
 
-/// A search waits for memory, so it gains from more threads with fewer registers each.
-inline constexpr usher::team_shape large_blocks{.threads_per_block = 1024};
-
 /// One party's piece, as its kernels see it.
 template <class Distance>
 struct piece {
