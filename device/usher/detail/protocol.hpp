@@ -179,9 +179,9 @@ struct call_slot {
 /// All three lines carry the number of the request. A withdrawal takes the next number, writes
 /// only the head, and is answered once the request has been dropped or undone.
 struct park_slot {
-  alignas(128) line head;    // participant
-  line index;                // participant
-  alignas(128) line answer;  // arbiter
+  alignas(64) line head;    // participant
+  line index;               // participant
+  alignas(64) line answer;  // arbiter
 };
 
 /// Ring positions count from here, so every run crosses the wrap point early.
@@ -214,7 +214,7 @@ struct region_header {
   alignas(128) u64 directory[max_objects];  // arbiter: the live handle at each index
 };
 
-static_assert(sizeof(line) == 16 && sizeof(call_slot) == 1280 && sizeof(park_slot) == 256);
-static_assert(sizeof(channel) == 41344 + call_slots * 1280 && sizeof(region_header) == 262528);
+static_assert(sizeof(line) == 16 && sizeof(call_slot) == 1280 && sizeof(park_slot) == 128);
+static_assert(sizeof(channel) == 37248 + call_slots * 1280 && sizeof(region_header) == 262528);
 
 }  // namespace usher::detail
