@@ -1,5 +1,6 @@
 // An atomic, or an array of them.
 #include <cstring>
+#include <utility>
 #include <vector>
 
 #include <usher/detail/combine.hpp>
@@ -55,11 +56,9 @@ class atomic_service final : public service {
     if (!waiting_.empty() || !posts.indices_are_below(size_)) return false;
     prefetch_elements(posts, 1);
     u64 changed = 0;
-    word* const words = words_;
-    const word initial = initial_;
-    USHER_UNROLL_4
-    for (u32 i = 0, count = posts.size(); i < count; ++i)
-      update(adding{}, words[posts[i].meta], initial, posts[i].value, changed);
+    posts.for_each([&changed, words = words_, initial = initial_](message sent) {
+      update(adding{}, words[sent.meta], initial, sent.value, changed);
+    });
     out.changes += changed != 0 ? 1 : 0;
     return true;
   }
@@ -143,14 +142,14 @@ class atomic_service final : public service {
     return code <= last;
   }
 
-  /// Returns the old value, and gathers in `changed` the bits that differ. The loops pass copies of
-  /// the members, which their stores could otherwise alias.
+  /// Returns the old value, and makes `changed` non-zero if the new one differs. The loops pass
+  /// copies of the members, which their stores could otherwise alias.
   template <class Code>
   static u64 update(Code code, word& stored, word initial, u64 operand, u64& changed) {
-    const u64 old = stored ^ initial;
-    const u64 value = apply<T>(code, old, static_cast<word>(operand));
-    if (code != atomic_op::load) stored = static_cast<word>(value) ^ initial;
-    changed |= old ^ value;
+    const word old = stored + initial;
+    const word change = static_cast<word>(apply<T>(code, old, static_cast<word>(operand))) - old;
+    if (code != atomic_op::load) stored += change;
+    changed |= change;
     return old;
   }
 
@@ -169,8 +168,8 @@ class atomic_service final : public service {
     u32 cell = 0;
     cells.answer_each([&, words = words_, initial = initial_](message asked) -> u64 {
       if (cell++ % 2 != 0) return 0;
-      const u64 old = words[asked.meta] ^ initial;
-      const u64 next = old == asked.value ? cells[cell].value : old;
+      const word old = words[asked.meta] + initial;
+      const u64 next = old == asked.value ? cells[cell].value : u64{old};
       return update(atomic_op::exchange, words[asked.meta], initial, next, changed);
     });
     return changed != 0;
@@ -178,7 +177,7 @@ class atomic_service final : public service {
 
   void read_run(std::span<const word> run, std::byte* into) const {
     for (const word initial = initial_; const word stored : run) {
-      const word value = stored ^ initial;
+      const word value = stored + initial;
       std::memcpy(into, &value, sizeof value);
       into += sizeof value;
     }
@@ -195,11 +194,11 @@ class atomic_service final : public service {
     }
   }
 
-  [[nodiscard]] u64 get(u64 index) const { return words_[index] ^ initial_; }
+  [[nodiscard]] u64 get(u64 index) const { return word{words_[index] + initial_}; }
 
   void set(u32 index, u64 old, u64 value, effects& out) {
     if (value == old) return;
-    words_[index] = static_cast<word>(value) ^ initial_;
+    words_[index] = static_cast<word>(value) - initial_;
     ++out.changes;
     if (waiting_.empty()) return;
     waiting_.answer_if([index](const wait_list::entry& e) { return e.with.index == index; },
@@ -208,8 +207,8 @@ class atomic_service final : public service {
 
   u64 size_;
   word initial_;
-  // Each value is stored xor the initial one, so a huge array needs no filling and its untouched
-  // pages stay unmapped.
+  // Each value's bits are stored less those of the initial one, so a huge array needs no filling
+  // and its untouched pages stay unmapped. An integer add is then still one add.
   word* words_ = nullptr;
   std::vector<word> small_;
   os::mapping large_;

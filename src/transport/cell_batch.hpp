@@ -71,16 +71,17 @@ class cell_batch {
   void answer_cells(ResultOf result_of) const {
     static_assert(encode(0, pack(reply{errc::ok, 0, 1})).first == 0);
     line* const answers = answers_;
+    word_pair tags = tag_pairs[phases_ & 1];
     USHER_UNROLL_4
-    for (u32 cell = 0, count = count_, phases = phases_; cell < count; ++cell) {
-      const u64 result =
-          result_of(Plain ? message{cells_[cell].first, cells_[cell].second} : (*this)[cell]);
+    for (u64 cell = 0, count = count_, phases = phases_; cell < count; ++cell) {
+      if (!Plain) tags = tag_pairs[phases >> cell & 1];
+      const u64 result = result_of(Plain ? message{cells_[cell].first, cells_[cell].second}
+                                         : (*this)[static_cast<u32>(cell)]);
       if (result >> 62 == 0) [[likely]] {
-        store_pair(answers[cell], word_pair{0, result} | tag_pairs[phases & 1]);
+        store_pair(answers[cell], word_pair{0, result} | tags);
       } else {
-        wire_store(&answers[cell], encode(phases & 1, pack(reply{errc::ok, 0, result})));
+        wire_store(&answers[cell], encode(phases >> cell & 1, pack(reply{errc::ok, 0, result})));
       }
-      if (!Plain) phases >>= 1;
     }
   }
 

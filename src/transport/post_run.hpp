@@ -17,16 +17,29 @@ class post_run {
     const word_pair expected{tag | handle, tag};
     const word_pair checked{~low_bits(62) | low_bits(handle_bits), ~low_bits(62)};
     word_pair seen_bits{};
+    // Copies the next `Step` posts, unless one of them is wrong.
+    const u32 most = smaller(most_posts, ring_lines - place);
     u32 count = 0;
-    USHER_UNROLL_4
-    for (const u32 most = smaller(most_posts, ring_lines - place); count < most; ++count) {
-      const word_pair seen = load_pair(from[count]) ^ expected;
-      if (const word_pair wrong = seen & checked; (wrong[0] | wrong[1]) != 0) break;
-      seen_bits |= seen;
-      posts_[count] = bit_cast<line>(seen);
+    const auto copy = [&]<u32 Step>(std::integral_constant<u32, Step>) {
+      if (most - count < Step) return false;
+      word_pair bits{};
+      USHER_UNROLL_4
+      for (u64 i = 0; i < Step; ++i) {
+        const word_pair seen = load_pair(from[count + i]) ^ expected;
+        bits |= seen;
+        posts_[count + i] = bit_cast<line>(seen);
+      }
+      if (const word_pair wrong = bits & checked; (wrong[0] | wrong[1]) != 0) return false;
+      seen_bits |= bits;
+      count += Step;
+      return true;
+    };
+    while (copy(std::integral_constant<u32, 4>{})) {
+    }
+    while (copy(std::integral_constant<u32, 1>{})) {
     }
     count_ = count;
-    index_bits_ = index_of(bit_cast<line>(seen_bits));
+    first_bits_ = seen_bits[0];
     // Only behind a full run: otherwise the senders are about to write those lines.
     for (u32 i = 0; count == most_posts && i < most_posts; i += 4)
       prefetch(&wire.ring[(place + most_posts + i) % ring_lines]);
@@ -39,8 +52,20 @@ class post_run {
     return {index_of(posts_[i]), posts_[i].first >> 60 << 62 | posts_[i].second};
   }
 
+  template <class Visit>
+  void for_each(Visit visit) const {
+    if (first_bits_ >> 60 != 0) {
+      for (u32 i = 0; i < count_; ++i) visit((*this)[i]);
+      return;
+    }
+    // Each value lies whole in its second word.
+    USHER_UNROLL_4
+    for (u64 i = 0, count = count_; i < count; ++i)
+      visit(message{posts_[i].first >> handle_bits, posts_[i].second});
+  }
+
   [[nodiscard]] bool indices_are_below(u64 size) const {
-    if (index_bits_ < size) return true;
+    if (index_of({first_bits_, 0}) < size) return true;
     u64 highest = 0;
     for (u32 i = 0; i < count_; ++i) highest = larger(highest, index_of(posts_[i]));
     return highest < size;
@@ -52,7 +77,7 @@ class post_run {
   static u64 index_of(line untagged) { return (untagged.first & low_bits(60)) >> handle_bits; }
 
   std::array<line, most_posts> posts_;
-  u64 index_bits_ = 0;  // the union of the indices
+  u64 first_bits_ = 0;  // the union of the posts' first words
   u32 count_ = 0;
 };
 
