@@ -25,5 +25,11 @@ set_tests_properties(gpu_launch_blocking PROPERTIES ENVIRONMENT CUDA_LAUNCH_BLOC
 set_tests_properties(gpu_one_connection PROPERTIES ENVIRONMENT CUDA_DEVICE_MAX_CONNECTIONS=1)
 
 # The soak's kernel has every primitive, in divergent branches.
-add_test(NAME group_masks COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/check_masks.sh" $<TARGET_FILE:usher-soak>)
-set_tests_properties(group_masks PROPERTIES SKIP_RETURN_CODE 77)
+set(with_machine_code ${CMAKE_CUDA_ARCHITECTURES})
+list(FILTER with_machine_code EXCLUDE REGEX "-virtual$")
+if(with_machine_code)
+  add_test(NAME group_masks COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/check_masks.sh" $<TARGET_FILE:usher-soak>)
+  set_tests_properties(group_masks PROPERTIES SKIP_RETURN_CODE 77)
+else()
+  usher_add_skipped_test(group_masks "this build has PTX only; .ci/run cuda checks machine code")
+endif()
