@@ -58,22 +58,28 @@ TEST_CASE("a run that is killed 100 times gives the result of one that is not", 
   std::mt19937 random{std::random_device{}()};
   // A run takes about ten lives.
   std::uniform_real_distribution moment{0.005, 0.04 + whole.at("seconds").get<double>() / 10};
+  // On a busy machine most lives would end before they had saved anything, so those grow longer.
+  double stretch = 1;
   int kills_in_mid_run = 0;
   std::string before;
   for (int kills = 0;;) {
-    const ending ended = run(command + file.flag() + " --json --checkpoint-seconds 0.002 --cpus " +
-                                 std::to_string(1 + random() % 4),
-                             "timeout --foreground -s KILL " + std::to_string(moment(random)));
+    const ending ended =
+        run(command + file.flag() + " --json --checkpoint-seconds 0.002 --cpus " +
+                std::to_string(1 + random() % 4),
+            "timeout --foreground -s KILL " + std::to_string(stretch * moment(random)));
     INFO(ended.err);
     if (ended.status == 0) {
       REQUIRE(answer_of(json::parse(ended.out)) == answer_of(whole));
       REQUIRE(answer_of(json::parse(file.text()).at("result")) == answer_of(whole));
       if (kills >= 100) break;
+      stretch = 1;
       std::filesystem::remove(file.path());
     } else if (ended.status != 124) {  // which it is if the run ended just as the time ran out
       REQUIRE(ended.status == 128 + SIGKILL);
       ++kills;
-      kills_in_mid_run += std::exchange(before, file.text()) != file.text() ? 1 : 0;
+      const bool has_saved = std::exchange(before, file.text()) != file.text();
+      kills_in_mid_run += has_saved ? 1 : 0;
+      stretch *= has_saved ? 0.9 : 1.3;
     }
   }
   CHECK(kills_in_mid_run >= 10);
