@@ -6,7 +6,6 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <shared_mutex>
 #include <string>
 #include <unordered_set>
 
@@ -16,6 +15,7 @@
 #include <usher/participant.hpp>
 
 #include "support/arena.hpp"
+#include "support/gate.hpp"
 #include "transport/region.hpp"
 
 namespace usher::detail {
@@ -131,14 +131,14 @@ class backend {
   void require_attached() const;
 
   /// The same, and it stays attached while the result is held. Never hold that across a wait.
-  [[nodiscard]] std::shared_lock<std::shared_mutex> keep_attached() {
+  [[nodiscard]] std::shared_lock<gate> keep_attached() {
     std::shared_lock held{detach_gate};
     require_attached();
     return held;
   }
 
   /// Held alone while it is being detached. It comes before every other lock of a participant's.
-  std::shared_mutex detach_gate;
+  gate detach_gate;
 
   /// The CPU threads that are in a queue's `drain`, or have its `consumer`.
   void add_holder(const task_holder& one);
@@ -146,7 +146,7 @@ class backend {
   [[nodiscard]] bool caller_holds_task_of(u32 handle) const;
 
   /// A launch shares this until it counts as started. Its sole holder can rely on `is_idle`.
-  std::shared_mutex launch_gate;
+  gate launch_gate;
 
   // Kept by `runtime`: whether `wait` has thrown its error, whether the arbiter knows that it has
   // stopped, and when it was last checked for locks.

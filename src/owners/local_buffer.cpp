@@ -50,7 +50,7 @@ class local_arrays::table {
 
   struct held_range {
     char* data;
-    std::shared_lock<std::shared_mutex> attached;
+    std::shared_lock<gate> attached;
   };
 
   /// The address of `count` elements, once the participant's work has ended.

@@ -99,11 +99,11 @@ port participant::own_port() const { return backend_->port_to(no_object); }
 
 std::shared_ptr<void> participant::keep_attached() const {
   runtime_->require_open();
-  return std::make_shared<std::shared_lock<std::shared_mutex>>(backend_->keep_attached());
+  return std::make_shared<std::shared_lock<gate>>(backend_->keep_attached());
 }
 
 std::shared_ptr<void> participant::begin_launch() const {
-  using hold = std::shared_lock<std::shared_mutex>;
+  using hold = std::shared_lock<gate>;
   hold attached = backend_->keep_attached();
   return std::make_shared<std::pair<hold, hold>>(std::move(attached), backend_->launch_gate);
 }

@@ -126,7 +126,7 @@ class tally_owner::state final : public wait_listener {
  private:
   struct held_users {
     std::vector<participant> users;
-    std::vector<std::shared_lock<std::shared_mutex>> attached;
+    std::vector<std::shared_lock<gate>> attached;
   };
 
   /// Those that are attached and have not failed. None is detached while the result lives, so each

@@ -114,12 +114,12 @@ void runtime::release_retired() {
   lock.unlock();
   for (const auto& one : waiting) {
     const backend_list others = participants();
-    std::vector<std::unique_lock<std::shared_mutex>> no_launches;
+    std::vector<std::unique_lock<gate>> no_launches;
     for (const auto& other : others) {
       if (one->is_gpu() && other->info().device == one->info().device)
         no_launches.emplace_back(other->launch_gate, std::try_to_lock);
     }
-    const auto is_held = [](const auto& gate) { return gate.owns_lock(); };
+    const auto is_held = [](const auto& hold) { return hold.owns_lock(); };
     if (!std::ranges::all_of(no_launches, is_held) || !card_is_idle(*one)) continue;
     lock.lock();
     const bool is_mine = std::erase(retired_, one) != 0;

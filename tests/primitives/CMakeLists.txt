@@ -30,8 +30,8 @@ usher_add_portable_test(atomic_test
   SOURCES atomic_test.cpp bulk_test.cpp history_test.cpp linearizability.cpp
           reduce_test.cpp tally_test.cpp)
 usher_add_portable_test(sync_test
-  SOURCES barrier_test.cpp litmus_test.cpp mutex_test.cpp range_test.cpp semaphore_test.cpp
-          sync_kernels.cu wrap_test.cpp)
+  SOURCES barrier_test.cpp gate_test.cpp litmus_test.cpp mutex_test.cpp range_test.cpp
+          semaphore_test.cpp sync_kernels.cu wrap_test.cpp)
 usher_add_portable_test(queue_test
   SOURCES balance_test.cpp consumer_test.cpp queue_test.cpp)
 usher_add_portable_test(mail_test

@@ -1,6 +1,7 @@
 # cmake -DROOT=CHECKOUT -P check_constructs.cmake
 # Fails on what MinGW accepts and MSVC does not, in the code that a Windows user builds. Such a
-# construct must stand under an #if or #elif that requires __GNUC__ or __CUDA_ARCH__.
+# construct must stand under an #if or #elif that requires __GNUC__ or __CUDA_ARCH__. It also
+# fails on the lock that MinGW gets wrong.
 cmake_minimum_required(VERSION 3.22)
 
 set(edge "(^|[^A-Za-z0-9_])")
@@ -29,6 +30,9 @@ foreach(file IN LISTS files)
   set(patterns ${refused})
   if(file MATCHES "^(device|include)/")
     list(APPEND patterns "${refused_in_headers}")
+  endif()
+  if(text MATCHES "std::shared_(timed_)?mutex" AND NOT file STREQUAL "src/support/gate.hpp")
+    message(SEND_ERROR "not for MinGW: ${file}: ${CMAKE_MATCH_0}; use support/gate.hpp")
   endif()
   set(guards "")
   foreach(line IN LISTS lines)
