@@ -96,7 +96,7 @@ class participant {
     }
 #if defined(__CUDACC__)
     void* arguments[] = {&count, &function};
-    const context_scope scope = make_current();
+    const std::shared_ptr<void> launching = begin_launch();
     const std::size_t blocks = detail::smaller((count - 1) / 256 + 1, std::size_t{1} << 24);
     using kernel = detail::kernel_for<Function, detail::kernel_form::index>;
     launch_kernel<kernel>(static_cast<unsigned>(blocks), 256, 0, arguments);
@@ -130,7 +130,7 @@ class participant {
     using kernel = detail::kernel_for<Function, detail::kernel_form::team>;
     detail::port to = own_port();
     void* arguments[] = {&function, &to};
-    const context_scope scope = make_current();
+    const std::shared_ptr<void> launching = begin_launch();
     const unsigned fit = blocks_that_fit(kernel::address(), shape);
     if constexpr (MayCapRegisters::value) {
       using capped = detail::kernel_for<Function, detail::kernel_form::capped_team>;
@@ -172,7 +172,6 @@ class participant {
   void launch_kernel(unsigned blocks, unsigned threads, std::size_t shared_bytes,
                      void** arguments) const {
     static_cast<void>(&Kernel::registered);
-    const std::shared_ptr<void> launching = begin_launch();
     CUstream_st* const target = stream();
     check_cuda(
         cudaLaunchKernel(Kernel::address(), blocks, threads, arguments, shared_bytes, target));

@@ -85,6 +85,9 @@ class backend {
   [[nodiscard]] virtual CUctx_st* context() const { return nullptr; }
   virtual void watch(CUstream_st* stream);
 
+  /// Its context is current on this thread while the result lives.
+  [[nodiscard]] virtual std::shared_ptr<void> make_current() const { return nullptr; }
+
   /// Waits for all work, watched or not, and lets go of threads and device memory.
   virtual void shut_down() noexcept {}
 
@@ -145,8 +148,18 @@ class backend {
   void remove_holder(const task_holder& one) noexcept;
   [[nodiscard]] bool caller_holds_task_of(u32 handle) const;
 
-  /// A launch shares this until it counts as started. Its sole holder can rely on `is_idle`.
+  /// Its sole holder can rely on `is_idle`.
   gate launch_gate;
+
+  /// What a launch holds until it counts as started, in the order in which it takes them.
+  struct launch_hold {
+    std::shared_lock<gate> attached;
+    std::shared_lock<gate> launching;
+    std::shared_ptr<void> context;
+  };
+  [[nodiscard]] launch_hold begin_launch() {
+    return {keep_attached(), std::shared_lock{launch_gate}, make_current()};
+  }
 
   // Kept by `runtime`: whether `wait` has thrown its error, whether the arbiter knows that it has
   // stopped, and when it was last checked for locks.

@@ -72,8 +72,7 @@ cpu_backend::~cpu_backend() { cpu_backend::shut_down(); }
 backend* cpu_backend::of_this_thread() { return current_participant; }
 
 void cpu_backend::run_on_all(std::function<void(u32)> body) {
-  const std::shared_lock attached = keep_attached();
-  const std::shared_lock launching{launch_gate};
+  const launch_hold held = begin_launch();
   const std::lock_guard lock{mutex_};
   jobs_.push_back(std::move(body));
   note_started();
@@ -108,11 +107,14 @@ void cpu_backend::serve(u32 thread) noexcept {
   for (u64 next = 0;; ++next) {
     changed_.wait(lock, [&] { return jobs_done_ == next && (stopping_ || !jobs_.empty()); });
     if (jobs_.empty()) return;
-    const std::function<void(u32)>& body = jobs_.front();
+    std::function<void(u32)>& body = jobs_.front();
     lock.unlock();
     run_guarded(body, thread);
     lock.lock();
     if (++threads_done_ != info().processors) continue;
+    lock.unlock();
+    body = nullptr;  // the destructors of what it captured may call this participant
+    lock.lock();
     threads_done_ = 0;
     jobs_.pop_front();
     ++jobs_done_;

@@ -30,9 +30,6 @@ class gpu_backend : public backend {
  public:
   using backend::backend;
 
-  /// Keeps its context current on the calling thread, until the result is destroyed.
-  [[nodiscard]] virtual std::shared_ptr<void> make_current() const = 0;
-
   /// Whether the program gave it a default stream to launch in.
   [[nodiscard]] virtual bool uses_default_stream() const = 0;
 

@@ -19,7 +19,9 @@ class local_arrays::table {
   ~table() {
     if (process_->is_inherited()) return;
     for (auto& [index, one] : arrays_) one.memory.reset();
-    free_where_idle();
+    for (const auto& one : process_->participants())
+      process_->if_card_is_idle(one,
+                                [&one](const backend_list& /*card*/) { one->free_released(); });
   }
 
   table(const table&) = delete;
@@ -32,10 +34,13 @@ class local_arrays::table {
       throw error{errc::wrong_participant, "it belongs to another arbiter", "local_buffer",
                   who.name()};
     home.require_attached();
-    const std::lock_guard lock{mutex_};
-    forget_detached();
-    if (const auto found = arrays_.find(who.index()); found != arrays_.end())
-      return found->second.memory.get();
+    std::unique_lock lock{mutex_};
+    if (char* const known = find(who)) return known;
+    // Only a first use takes the gate: a tally reads its shares while it holds that.
+    lock.unlock();
+    const std::shared_lock attached = home.keep_attached();
+    lock.lock();
+    if (char* const known = find(who)) return known;
     try {
       return arrays_
           .emplace(who.index(), entry{who, home.allocate(std::max<u64>(size * element_bytes, 1))})
@@ -89,11 +94,10 @@ class local_arrays::table {
         arrays_, [](const auto& one) { return access::backend_of(one.second.who)->is_detached(); });
   }
 
-  /// Freeing device memory waits for the card's kernels, which may be waiting for this thread.
-  void free_where_idle() const {
-    for (const auto& one : process_->participants()) {
-      if (process_->card_is_idle(*one)) one->free_released();
-    }
+  char* find(const participant& who) {
+    forget_detached();
+    const auto found = arrays_.find(who.index());
+    return found == arrays_.end() ? nullptr : found->second.memory.get();
   }
 
   std::shared_ptr<runtime> process_;

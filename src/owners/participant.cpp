@@ -39,31 +39,36 @@ std::optional<u32> find_foreign_ref(std::span<const std::byte> functor, port min
 
 gpu_backend& as_gpu(backend& who) { return static_cast<gpu_backend&>(who); }
 
-/// The participants on a card, whole or split.
-backend_list on_card(backend_list all, int device) {
-  std::erase_if(all, [device](const auto& one) { return one->info().device != device; });
-  return all;
-}
-
 /// Orders the next launch behind the default stream. Kernels that a participant launches or watches
 /// there must run beside the others'. So they all take their places before its first launch, and
 /// none does until that work has ended.
 void follow_default_streams(backend& launcher, const backend_list& card) {
   const auto fills_default = [](const auto& one) { return as_gpu(*one).fills_default_stream(); };
   if (std::ranges::any_of(card, fills_default)) return;
+  if (!as_gpu(launcher).uses_default_stream()) {
+    as_gpu(launcher).follow_default_streams();
+    return;
+  }
   for (const auto& one : card) {
-    if (one.get() == &launcher || as_gpu(launcher).uses_default_stream())
-      as_gpu(*one).follow_default_streams();
+    if (one.get() == &launcher) continue;
+    const std::shared_lock attached{one->detach_gate, std::try_to_lock};
+    if (attached && !one->is_detached()) as_gpu(*one).follow_default_streams();
   }
 }
 
 /// Loads the kernels of plugins that came after the participants. Loading waits for a card's
 /// running kernels, which may wait for this launch, so a busy card is left to load them lazily.
-void load_late_kernels(const backend_list& all) {
-  for (const auto& one : all) {
-    if (!one->is_gpu() || one->has_failed() || !as_gpu(*one).lacks_kernels()) continue;
-    if (std::ranges::all_of(on_card(all, one->info().device), &backend::is_idle))
-      as_gpu(*one).load_kernels();
+void load_late_kernels(const runtime& process) {
+  const auto lacks_kernels = [](const std::shared_ptr<backend>& one) {
+    return one->is_gpu() && !one->has_failed() && as_gpu(*one).lacks_kernels();
+  };
+  for (const auto& first : process.participants()) {
+    if (!lacks_kernels(first)) continue;
+    process.if_card_is_idle(first, [&](const backend_list& card) {
+      for (const auto& one : card) {
+        if (lacks_kernels(one)) as_gpu(*one).load_kernels();
+      }
+    });
   }
 }
 
@@ -83,7 +88,7 @@ CUctx_st* participant::context() const {
 CUstream_st* participant::stream() const {
   backend_->require_attached();
   if (is_gpu()) {
-    follow_default_streams(*backend_, on_card(runtime_->participants(), device()));
+    follow_default_streams(*backend_, runtime_->on_card(device()));
     as_gpu(*backend_).expect_launch();
   }
   return backend_->stream();
@@ -92,7 +97,7 @@ CUstream_st* participant::stream() const {
 context_scope participant::make_current() const {
   runtime_->require_open();
   backend_->require_attached();
-  return detail::access::make<context_scope>(is_gpu() ? as_gpu(*backend_).make_current() : nullptr);
+  return detail::access::make<context_scope>(backend_->make_current());
 }
 
 port participant::own_port() const { return backend_->port_to(no_object); }
@@ -103,9 +108,8 @@ std::shared_ptr<void> participant::keep_attached() const {
 }
 
 std::shared_ptr<void> participant::begin_launch() const {
-  using hold = std::shared_lock<gate>;
-  hold attached = backend_->keep_attached();
-  return std::make_shared<std::pair<hold, hold>>(std::move(attached), backend_->launch_gate);
+  runtime_->require_open();
+  return std::make_shared<backend::launch_hold>(backend_->begin_launch());
 }
 
 void participant::watch_stream(CUstream_st* stream, bool zero_is_per_thread) const {
@@ -140,7 +144,7 @@ void participant::check_launch(const void* function, std::size_t bytes,
                                            own_port(), runtime_->known_ports())) {
     throw runtime_->explain({errc::wrong_participant, *handle, 0}, name());
   }
-  if (is_gpu()) load_late_kernels(runtime_->participants());
+  if (is_gpu()) load_late_kernels(*runtime_);
 }
 
 void participant::check_shared_bytes(std::size_t bytes, std::size_t most) const {

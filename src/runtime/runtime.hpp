@@ -75,8 +75,15 @@ class runtime final : public backend_owner {
   /// The ports of this process's participants, and of the last that it has detached.
   [[nodiscard]] std::vector<port> known_ports() const;
 
-  /// Whether no launched or watched work runs on the participant's card, if it has one.
-  [[nodiscard]] bool card_is_idle(const backend& who) const;
+  /// The participants on a card, whole or split.
+  [[nodiscard]] backend_list on_card(int device) const;
+
+  /// For a call that waits for all of a card's kernels, which may be waiting for this thread. It
+  /// runs only if no launched or watched work is on the participant's card, and gets that card's
+  /// participants. Until it returns, none of them launches or is shut down. A CPU participant has
+  /// no card, so there it always runs.
+  void if_card_is_idle(const std::shared_ptr<backend>& who,
+                       const std::function<void(const backend_list&)>& call) const;
 
   /// Sends a command with the bytes of `payload`, and copies those of its answer into `result`.
   /// Throws unless the answer is `ok` or `retry`.

@@ -6,10 +6,24 @@
 
 namespace usher::detail {
 
-bool runtime::card_is_idle(const backend& who) const {
-  return !who.is_gpu() || std::ranges::all_of(participants(), [&](const auto& other) {
-    return other->info().device != who.info().device || other->is_idle();
-  });
+backend_list runtime::on_card(int device) const {
+  backend_list all = participants();
+  std::erase_if(all, [device](const auto& one) { return one->info().device != device; });
+  return all;
+}
+
+void runtime::if_card_is_idle(const std::shared_ptr<backend>& who,
+                              const std::function<void(const backend_list&)>& call) const {
+  backend_list card;
+  if (who->is_gpu()) {
+    card = on_card(who->info().device);
+    if (std::ranges::find(card, who) == card.end()) card.push_back(who);  // it has been detached
+  }
+  std::vector<std::unique_lock<gate>> no_launches;
+  for (const auto& one : card) {
+    if (!no_launches.emplace_back(one->launch_gate, std::try_to_lock) || !one->is_idle()) return;
+  }
+  call(card);
 }
 
 std::vector<port> runtime::known_ports() const {
@@ -106,27 +120,21 @@ void runtime::retire(const std::shared_ptr<backend>& who) {
            .number = cause});
 }
 
-/// Freeing device memory waits for the card's kernels, which may be waiting for this thread. It
-/// also shows that no unwatched kernel is left to write to the channel.
+/// Freeing device memory waits for the card's kernels, and so shows that no unwatched one is left
+/// to write to the channel.
 void runtime::release_retired() {
   std::unique_lock lock{mutex_};
   const backend_list waiting = retired_;
   lock.unlock();
   for (const auto& one : waiting) {
-    const backend_list others = participants();
-    std::vector<std::unique_lock<gate>> no_launches;
-    for (const auto& other : others) {
-      if (one->is_gpu() && other->info().device == one->info().device)
-        no_launches.emplace_back(other->launch_gate, std::try_to_lock);
-    }
-    const auto is_held = [](const auto& hold) { return hold.owns_lock(); };
-    if (!std::ranges::all_of(no_launches, is_held) || !card_is_idle(*one)) continue;
-    lock.lock();
-    const bool is_mine = std::erase(retired_, one) != 0;
-    lock.unlock();
-    if (!is_mine) continue;
-    one->shut_down();
-    try_control({.what = command::detach, .participant = one->info().index});
+    if_card_is_idle(one, [&](const backend_list& /*card*/) {
+      lock.lock();
+      const bool is_mine = std::erase(retired_, one) != 0;
+      lock.unlock();
+      if (!is_mine) return;
+      one->shut_down();
+      try_control({.what = command::detach, .participant = one->info().index});
+    });
   }
 }
 

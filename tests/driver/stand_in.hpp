@@ -6,6 +6,7 @@
 #include <cuda.h>
 
 #include <cstddef>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -49,6 +50,9 @@ void finish(int work);
 bool follows(CUstream stream, int work);
 
 bool was_queried(CUstream stream);
+
+/// The next thread to call the driver function with this name calls `pause` first.
+void before_next(const std::string& name, std::function<void()> pause);
 
 /// Makes every event of the card report an illegal address.
 void fault(int device);

@@ -87,7 +87,14 @@ CUdevResource resource_of(unsigned processors) {
 
 }  // namespace
 
-driver_call::driver_call(const char* name) : name_{name}, lock_{books_mutex} {}
+driver_call::driver_call(const char* name) : name_{name}, lock_{books_mutex} {
+  const std::string versioned{name};
+  const auto pause = the_books.pauses.extract(versioned.substr(0, versioned.find("_v2")));
+  if (!pause) return;
+  lock_.unlock();
+  pause.mapped()();
+  lock_.lock();
+}
 
 books* driver_call::operator->() const { return &the_books; }
 
@@ -113,6 +120,10 @@ void install(const machine& wanted) {
   stack().entries.clear();
   the_books = {};
   the_books.installed = wanted;
+}
+
+void before_next(const std::string& name, std::function<void()> pause) {
+  driver_call{__func__}->pauses[name] = std::move(pause);
 }
 
 std::string violations() { return driver_call{__func__}->violations; }

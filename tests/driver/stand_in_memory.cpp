@@ -67,6 +67,13 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* /*from*/, std::size_t byt
   return CUDA_SUCCESS;
 }
 
+CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr /*from*/, std::size_t bytes, CUstream stream) {
+  const driver_call call{__func__};
+  if (stream->context != current()) return call.refuse("the stream is not the current context's");
+  std::fill_n(static_cast<char*>(to), bytes, 0);
+  return CUDA_SUCCESS;
+}
+
 CUresult cuMemHostRegister(void* base, std::size_t bytes, unsigned flags) {
   const driver_call call{__func__};
   if (const CUresult refusal = call.check_context_and_capture()) return refusal;

@@ -56,6 +56,7 @@ struct books {
   std::map<void*, pinning> pinned;
   std::set<int> running;
   std::set<int> faulted_cards;
+  std::map<std::string, std::function<void()>> pauses;
   int last_work = 0;
   int captures = 0;
   CUdeviceptr next_address = CUdeviceptr{1} << 56;
@@ -79,7 +80,7 @@ class driver_call {
 
  private:
   const char* name_;
-  std::lock_guard<std::mutex> lock_;
+  std::unique_lock<std::mutex> lock_;
 };
 
 /// The calling thread's context, or null.

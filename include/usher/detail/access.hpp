@@ -24,6 +24,11 @@ struct access {
   }
 
   template <class T>
+  [[nodiscard]] static auto begin_launch(const T& participant) {
+    return participant.begin_launch();
+  }
+
+  template <class T>
   static const auto& object_of(const T& owner) {
     return owner.object_;
   }

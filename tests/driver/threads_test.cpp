@@ -1,0 +1,121 @@
+// One thread launches or allocates, while another frees memory or detaches.
+#include <optional>
+
+#include "backends/backend.hpp"
+#include "driver/checked_machine.hpp"
+#include "support/os_threads.hpp"
+
+namespace driver_test {
+namespace {
+
+using usher::detail::access;
+
+/// Starts `rival` on a thread of its own, just before the next call of a driver function.
+class interruption {
+ public:
+  interruption(const std::string& function, const std::function<void()>& rival) {
+    stand_in::before_next(function, [this, rival] {
+      call_ = std::async(std::launch::async, rival);
+      was_held_ = call_.wait_for(50ms) == std::future_status::timeout;
+    });
+  }
+
+  /// Whether the rival had to wait for the call. It must return afterwards.
+  [[nodiscard]] bool was_held_back() {
+    REQUIRE(call_.valid());
+    call_.get();
+    return was_held_;
+  }
+
+ private:
+  std::future<void> call_;
+  bool was_held_ = false;
+};
+
+/// A launch up to its kernel, which the stand-in could not run.
+void begin_launch(const usher::participant& who) { static_cast<void>(access::begin_launch(who)); }
+
+TEST_CASE("no launch starts on a card while its memory is freed") {
+  const checked_machine machine{1};
+  usher::arbiter arbiter;
+  const std::vector parts = arbiter.split_gpu(0, 2);
+  std::optional<usher::local_buffer<int>> scratch{std::in_place, arbiter, 4};
+  static_cast<void>(scratch->ref(parts[0]));
+  interruption launch{"cuMemFree", [&] { begin_launch(parts[1]); }};
+  SECTION("a local buffer's") { scratch.reset(); }
+  SECTION("a participant's") { arbiter.detach(parts[0]); }
+  CHECK(launch.was_held_back());
+}
+
+TEST_CASE("a late plugin's kernels are loaded with no launch and no detach on their card") {
+  const checked_machine machine{2};
+  usher::arbiter arbiter;
+  const usher::participant launcher = arbiter.attach_gpu(0);
+  const std::vector others = arbiter.split_gpu(1, 2);
+  const usher::detail::kernel_registration late{[] {
+    CUdevice device = 0;
+    cuCtxGetDevice(&device);
+    if (device == 1) cuStreamSynchronize(nullptr);
+  }};
+  const auto nothing = [](std::size_t /*index*/) {};
+  const auto load = [&] {
+    launcher.launch<decltype(nothing), usher::detail::cuda_compiler>(0, nothing);
+  };
+  SECTION("a launch waits") {
+    interruption launch{"cuStreamSynchronize", [&] { begin_launch(others[1]); }};
+    load();
+    CHECK(launch.was_held_back());
+  }
+  SECTION("a detached participant keeps its context") {
+    const std::size_t before = stand_in::live_resources();
+    std::size_t during = 0;
+    stand_in::before_next("cuStreamSynchronize", [&] {
+      std::async(std::launch::async, [&] { arbiter.detach(others[0]); }).get();
+      during = stand_in::live_resources();
+    });
+    load();
+    CHECK(during == before);
+  }
+}
+
+TEST_CASE("a participant is not detached while another thread uses its context or its memory") {
+  const checked_machine machine{1};
+  usher::arbiter arbiter;
+  const usher::participant gpu = arbiter.attach_gpu(0);
+  const auto detach = [&] { arbiter.detach(gpu); };
+  SECTION("for a launch") {
+    interruption rival{"cuCtxPushCurrent", detach};
+    begin_launch(gpu);
+    CHECK(rival.was_held_back());
+  }
+  SECTION("for a new array") {
+    const usher::local_buffer<int> scratch{arbiter, 4};
+    interruption rival{"cuMemcpyHtoDAsync", detach};
+    static_cast<void>(scratch.ref(gpu));
+    CHECK(rival.was_held_back());
+  }
+  SECTION("to put it behind the default stream") {
+    set_device(0);
+    const usher::participant whole = arbiter.attach_stream(nullptr);
+    interruption rival{"cuStreamIsCapturing", detach};
+    static_cast<void>(whole.stream());
+    CHECK(rival.was_held_back());
+  }
+}
+
+TEST_CASE("a shared tally is destroyed while a launch is blocked behind a kernel") {
+  const checked_machine machine{1};
+  usher::arbiter arbiter =
+      usher::arbiter::create("blocked-" + std::to_string(usher::detail::os::thread_id()));
+  const usher::participant gpu = arbiter.attach_gpu(0);
+  std::optional<usher::tally<int>> sum{std::in_place, arbiter, 1, usher::reduction::sum, "sum"};
+  static_cast<void>(sum->ref(gpu));
+  const work kernel{gpu.stream()};
+  gpu.watch(gpu.stream());
+  std::future<void> destroying;
+  const std::shared_ptr<void> blocked = access::begin_launch(gpu);
+  CHECK(returns(destroying, [&] { sum.reset(); }));
+}
+
+}  // namespace
+}  // namespace driver_test
