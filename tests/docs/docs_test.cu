@@ -75,7 +75,11 @@ void check_errors(usher::arbiter& arbiter, const usher::participant& victim) {
     const usher::lock_guard hold{lock};
     throw std::logic_error{"leaves the section half done"};
   } catch (const std::logic_error&) {
-    expect(guide::try_to_clear(lock, guarded) && guarded == 0, "a dead holder");
+    // Each try is brief, and on a busy machine may end before the arbiter has answered.
+    bool cleared = false;
+    for (int tries = 0; tries < 300 && !cleared; ++tries)
+      cleared = guide::try_to_clear(lock, guarded);
+    expect(cleared && guarded == 0, "a dead holder");
   }
   expect(lock.try_lock(), "a recovered lock");
   expect(!guide::try_to_clear(lock, guarded), "a held lock");

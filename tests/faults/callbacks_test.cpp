@@ -1,7 +1,8 @@
-// A user's function that throws half way, and is caught by the user.
+// A user's function that throws half way and is caught by the user, or that owns usher's objects.
 #include <numeric>
 
 #include "faults/expect.hpp"
+#include "support/os_threads.hpp"
 
 namespace test {
 namespace {
@@ -46,6 +47,27 @@ TEST_CASE("a range whose visitor throws fails its other callers, until it is res
   visits = 0;
   count();
   CHECK(visits == range.size());
+}
+
+TEST_CASE("a launch on CPU threads may be the last owner of a local buffer or a tally") {
+  usher::arbiter arbiter = usher::arbiter::create(
+      "owners-" + std::to_string(usher::detail::os::thread_id()), rig_options());
+  const usher::participant cpu = arbiter.attach_cpu(2);
+  auto scratch = std::make_shared<usher::local_buffer<int>>(arbiter, 4);
+  auto sum = std::make_shared<usher::tally<int>>(arbiter, 1, usher::reduction::sum, "sum");
+  const std::weak_ptr last = scratch;
+  std::atomic<bool> is_sole_owner = false;
+  cpu.launch(5, [&, scratch, sum, share = sum->ref(cpu)](std::size_t) {
+    while (!is_sole_owner) sleep_for(1ms);
+    share.accumulate(0, 1);
+  });
+  scratch.reset();
+  sum.reset();
+  is_sole_owner = true;
+  await_idle({cpu});
+  CHECK(last.expired());
+  arbiter.wait();
+  CHECK(usher::tally<int>{arbiter, 1, usher::reduction::sum, "sum"}.to_vector() == std::vector{5});
 }
 
 TEST_CASE("an exchange shares a type that cannot be assigned, and a round can be made again") {

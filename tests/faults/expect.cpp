@@ -1,12 +1,6 @@
 #include "faults/expect.hpp"
 
-#include "backends/backend.hpp"
-
 namespace test {
-
-bool is_idle(const usher::participant& who) {
-  return usher::detail::access::backend_of(who)->is_idle();
-}
 
 void start_endless_waits(rig& rig, stage& stage) {
   stage.lock.lock();

@@ -26,9 +26,6 @@ inline usher::error error_of_wait(rig& rig) {
   return prompt_error_from([&] { rig.arbiter.wait(); });
 }
 
-/// Whether a participant's work has really ended, and `wait` did not merely give up on it.
-bool is_idle(const usher::participant& who);
-
 /// Starts every kind of wait that there is, one on each participant, none of which can end.
 /// The rig needs `waiting_sizes`. It returns once the arbiter knows of them.
 void start_endless_waits(rig& rig, stage& stage);

@@ -7,7 +7,7 @@ namespace {
 /// The error of one participant's work, which must have ended.
 usher::error own_error(const usher::participant& who) {
   usher::error thrown = prompt_error_from([&] { who.wait(); });
-  CHECK(is_idle(who));
+  await_idle({who});
   return thrown;
 }
 
@@ -26,6 +26,7 @@ TEST_CASE("a lock whose holder died tells every taker, until it is recovered") {
   CHECK(summary(waiter) == summary(errc::owner_died, "lock", rig[1].name()));
   CHECK(contains(waiter.detail(), rig[0].name()));
   CHECK(timed.outcomes() == outcomes(2, errc::owner_died));
+  rig[2].wait();
   CHECK(summary(error_from([&] { stage.lock.lock(); })) ==
         summary(errc::owner_died, "lock", "host"));
   CHECK(summary(error_of_wait(rig)) == summary(errc::out_of_range, "words", rig[0].name()));
@@ -99,7 +100,7 @@ TEST_CASE("a failed task breaks its queue, and wait reports the first cause") {
   CHECK(summary(thrown) == summary(errc::peer_failed, "queue", "host"));
   CHECK(contains(thrown.detail(), rig[1].name()));
   CHECK(summary(error_of_wait(rig)) == summary(errc::out_of_range, "words", rig[1].name()));
-  CHECK(std::ranges::all_of(rig.participants, is_idle));
+  await_idle(rig.participants);
 }
 
 TEST_CASE("a task that throws on a host thread breaks its queue") {
@@ -131,7 +132,7 @@ TEST_CASE("wait stops work that would wait for a failed participant for ever") {
   stage.play(rig[1], {act::add_to_cell_for_ever}, cast::whole_team);
   stage.play(rig[2], {act::fail, act::add});
   CHECK(summary(error_of_wait(rig)) == summary(errc::out_of_range, "words", rig[2].name()));
-  CHECK(std::ranges::all_of(rig.participants, is_idle));
+  await_idle(rig.participants);
 }
 
 }  // namespace

@@ -78,7 +78,7 @@ TEST_CASE("a kernel that ends holding a lock is reported, and so is the lock's n
   stage stage{rig.arbiter};
   stage.play(rig[0], {act::lock_seventh});
   CHECK(summary(error_of_wait(rig)) == summary(errc::lock_abandoned, "locks", rig[0].name()));
-  CHECK(stage.on_host(act::lock_seventh_briefly) == errc::owner_died);
+  CHECK(stage.locks[7].try_lock_for(60s).code() == errc::owner_died);
 
   // A program that is blocked on the lock never calls `wait`.
   REQUIRE(stage.play(rig[1], {act::lock}).outcome(0) == errc::ok);

@@ -56,6 +56,7 @@ TEST_CASE("a task's exception is the cause, though a thread that waited for it f
       throw std::runtime_error{"boom"};
     });
   });
+  await_idle(rig.participants);
   const usher::error thrown = error_from([&] { rig.arbiter.wait(); });
   CHECK(thrown.code() == errc::kernel_fault);
   CHECK(thrown.detail() == "boom");
@@ -102,6 +103,7 @@ TEST_CASE(
     await("the lock's death", [&] { return lock.try_lock() == errc::owner_died; });
     outcome = error_from([&] { lock.recover(); }).code();
   });
+  await_idle(rig.participants);
   CHECK(error_from([&] { rig.arbiter.wait(); }).code() == errc::out_of_range);
   CHECK(outcome == errc::out_of_range);
 }

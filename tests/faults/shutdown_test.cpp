@@ -2,14 +2,11 @@
 #include <optional>
 #include <stdexcept>
 
+#include "backends/backend.hpp"
 #include "faults/expect.hpp"
 
 namespace test {
 namespace {
-
-void await_all_idle(const std::vector<usher::participant>& participants) {
-  await("the kernels to end", [&] { return std::ranges::all_of(participants, is_idle); });
-}
 
 TEST_CASE("abort releases every kind of wait, and refuses every later call") {
   rig rig{waiting_sizes};
@@ -24,7 +21,7 @@ TEST_CASE("abort releases every kind of wait, and refuses every later call") {
   CHECK(summary(thrown) == summary(errc::aborted, "lock", rig[0].name()));
   CHECK(thrown.detail() == "enough");
   CHECK(summary(error_from([&] { host.join(); })) == summary(errc::aborted, "value", "host"));
-  await_all_idle(rig.participants);
+  await_idle(rig.participants);
   CHECK(clock.seconds() < hang_seconds);
 
   CHECK(error_from([&] { stage.on_host(act::add); }).code() == errc::aborted);
@@ -43,7 +40,7 @@ TEST_CASE("abort ends kernels that never wait") {
   const stopwatch clock;
   rig.arbiter.abort();
   CHECK(summary(error_of_wait(rig)) == summary(errc::aborted, "value", rig[0].name()));
-  await_all_idle(rig.participants);
+  await_idle(rig.participants);
   CHECK(clock.seconds() < hang_seconds);
 }
 
@@ -55,9 +52,10 @@ TEST_CASE("a dead arbiter ends every kind of wait, and the cause is final") {
   start_endless_waits(rig, stage);
   {
     const arbiter_pause dead{rig.arbiter};
-    const usher::error thrown = error_of_wait(rig);
-    CHECK(summary(thrown) == summary(errc::arbiter_dead, "lock", rig[0].name()));
-    await_all_idle(rig.participants);
+    CHECK(error_of_wait(rig).code() == errc::arbiter_dead);
+    await_idle(rig.participants);
+    const std::optional<usher::error> own = usher::detail::access::backend_of(rig[0])->trouble();
+    CHECK((own ? summary(*own) : "") == summary(errc::arbiter_dead, "lock", rig[0].name()));
   }
   CHECK(error_from([&] { stage.on_host(act::add); }).code() == errc::arbiter_dead);
 }
@@ -99,31 +97,53 @@ TEST_CASE("the snapshot lists holders, waiters and depths by name") {
 TEST_CASE("a stall limit turns the user's deadlock into a message") {
   usher::arbiter_options options = rig_options();
   options.stall_limit = 700ms;
-  rig rig{{2, 2, 2}, options};
-  stage stage{rig.arbiter};
-  const performance one = stage.play(rig[0], {act::lock, act::await_cue, act::lock_seventh});
-  const performance other = stage.play(rig[2], {act::lock_seventh, act::await_cue, act::lock});
-  REQUIRE(one.outcome(0) == errc::ok);
-  REQUIRE(other.outcome(0) == errc::ok);
-  stage.cue();
-  const usher::error thrown = error_of_wait(rig);
-  CHECK(summary(thrown) == summary(errc::stalled, "locks", rig[0].name()));
-  CHECK(
-      contains(thrown.what(), "'lock'; holders: " + rig[0].name() + "; waiters: " + rig[2].name()));
-  CHECK(contains(thrown.what(), "'locks'; holders: " + rig[2].name()));
+  until_prompt([&] {
+    rig rig{{2, 2, 2}, options};
+    stage stage{rig.arbiter};
+    // A lock that is held for the limit is a stall too, so the deadlock must be complete by then.
+    const stopwatch clock;
+    const usher::error early = error_from([&] {
+      const performance one = stage.play(rig[0], {act::lock, act::await_cue, act::lock_seventh});
+      const performance other = stage.play(rig[2], {act::lock_seventh, act::await_cue, act::lock});
+      static_cast<void>(one.outcome(0));
+      static_cast<void>(other.outcome(0));
+      stage.cue();
+      rig.await_waiters("lock", 1);
+      rig.await_waiters("locks", 1);
+    });
+    if (clock.seconds() >= 0.6) return false;
+    CHECK(early.code() == errc::ok);
+    const usher::error thrown = error_of_wait(rig);
+    CHECK(summary(thrown) == summary(errc::stalled, "locks", rig[0].name()));
+    CHECK(contains(thrown.what(),
+                   "'lock'; holders: " + rig[0].name() + "; waiters: " + rig[2].name()));
+    CHECK(contains(thrown.what(), "'locks'; holders: " + rig[2].name()));
+    return true;
+  });
 }
 
 TEST_CASE("neither idleness nor a wait beside progress is a stall") {
   usher::arbiter_options options = rig_options();
   options.stall_limit = 400ms;
-  rig rig{{2, 2, 2}, options};
-  stage stage{rig.arbiter};
-  sleep_for(500ms);
-  const performance waiter = stage.play(rig[0], {act::wait_for_change});
-  for (const stopwatch clock; clock.seconds() < 0.5; sleep_for(1ms)) stage.cells[0].fetch_add(1);
-  stage.value.store(1);
-  rig.arbiter.wait();
-  CHECK(waiter.outcome(0) == errc::ok);
+  until_prompt([&] {
+    rig rig{{2, 2, 2}, options};
+    stage stage{rig.arbiter};
+    sleep_for(500ms);
+    longest_lap laps;
+    const performance waiter = stage.play(rig[0], {act::wait_for_change});
+    const usher::error thrown = error_from([&] {
+      for (const stopwatch clock; clock.seconds() < 0.5; sleep_for(1ms)) {
+        stage.cells[0].fetch_add(1);
+        laps.mark();
+      }
+      stage.value.store(1);
+      rig.arbiter.wait();
+    });
+    if (laps.mark() >= 0.15) return false;
+    CHECK(thrown.code() == errc::ok);
+    CHECK(waiter.outcome(0) == errc::ok);
+    return true;
+  });
 }
 
 TEST_CASE("destroying the arbiter releases waiting kernels; its objects then report that") {

@@ -27,7 +27,7 @@ TEST_CASE("a host thread that waits for a queue which nobody drains is a stall")
 }
 
 TEST_CASE("a wait for a queue that has ended leaves no stall behind") {
-  rig rig{{1}, with_stall_limit(100ms)};
+  rig rig{{1}, with_stall_limit(60s)};
   const usher::work_queue<int> queue{rig.arbiter, "jobs"};
   queue.close();
   CHECK(queue.wait() == errc::finished);

@@ -178,11 +178,15 @@ TEST_CASE("recover refuses while work will not stop, and after an abort") {
   usher::arbiter arbiter{rig_options()};
   const usher::participant cpu = arbiter.attach_cpu();
   std::atomic<bool> may_end = false;
+  std::atomic<bool> has_started = false;
   cpu.launch(1, [&](std::size_t) {
+    has_started = true;
     while (!may_end) sleep_for(1ms);
   });
+  await("the task", [&] { return has_started.load(); });
   CHECK(summary(error_from([&] { arbiter.recover(); })) == summary(errc::not_finished, "", "cpu0"));
   may_end = true;
+  await_idle({cpu});
   CHECK(arbiter.recover().size() == 1);
   arbiter.abort();
   CHECK(error_from([&] { arbiter.recover(); }).code() == errc::aborted);

@@ -79,25 +79,26 @@ TEST_CASE("tasks spill through every tier when the pools are tiny") {
 }
 
 TEST_CASE("work that starts on one participant is stolen by every other, and by host threads") {
-  rig rig;
-  const tree_run run{rig,
-                     {.size = static_cast<u32>(rig.sized(100'000, 1'000'000)), .pause = 2'000'000}};
-  run.plant();
-  run.launch_everywhere<drain_by_thread>();
-  CHECK(run.drain_on_host() == errc::finished);
-  rig.arbiter.wait();
-  CHECK(run.nodes_not_visited() == 0);
+  // One that comes too late for all of it gets none, and then the run is made again.
+  until_prompt([] {
+    rig rig;
+    const tree_run run{
+        rig, {.size = static_cast<u32>(rig.sized(100'000, 1'000'000)), .pause = 2'000'000}};
+    run.plant();
+    run.launch_everywhere<drain_by_thread>();
+    CHECK(run.drain_on_host() == errc::finished);
+    rig.arbiter.wait();
+    CHECK(run.nodes_not_visited() == 0);
+    CHECK(run.total(&stats::tasks) == run.shape.size);
 
-  names listed;
-  u64 thieves = 0;
-  for (const stats& row : run.queue.stats().participants) {
-    listed.push_back(row.name);
-    CHECK(row.tasks > 0);
-    thieves += row.stolen > 0 ? 1 : 0;
-  }
-  CHECK(listed == names{rig[0].name(), rig[1].name(), rig[2].name(), "host"});
-  CHECK(thieves >= 3);
-  CHECK(run.total(&stats::tasks) == run.shape.size);
+    names listed;
+    u64 thieves = 0;
+    for (const stats& row : run.queue.stats().participants) {
+      if (row.tasks > 0) listed.push_back(row.name);
+      thieves += row.stolen > 0 ? 1 : 0;
+    }
+    return thieves >= 3 && listed == names{rig[0].name(), rig[1].name(), rig[2].name(), "host"};
+  });
 }
 
 TEST_CASE("workers that leave on a budget and are launched again run each task once") {

@@ -163,11 +163,16 @@ TEST_CASE("what a task leaves to the next round is kept when a budget ends, past
   const usher::work_queue<int> queue{arbiter, {}, {.capacity = 10}};
   queue.push(0);
   queue.close();
-  const errc end = queue.drain_for(500ms, [](int /*task*/, const usher::worker<int>& worker) {
-    for (int i = 0; i < 20; ++i) worker.push_next(i);
-    std::this_thread::sleep_for(500ms);
+  bool has_run = false;
+  until_prompt([&] {
+    const errc end = queue.drain_for(500ms, [&](int /*task*/, const usher::worker<int>& worker) {
+      has_run = true;
+      for (int i = 0; i < 20; ++i) worker.push_next(i);
+      std::this_thread::sleep_for(500ms);
+    });
+    CHECK((end == errc::timed_out || end == errc::finished));
+    return has_run;
   });
-  CHECK((end == errc::timed_out || end == errc::finished));
   CHECK(queue.remaining().next_round.size() == 20);
 }
 

@@ -115,27 +115,36 @@ TEST_CASE("a range resumes only from within itself") {
 }
 
 TEST_CASE("a slow worker leaves the last tiles to a fast one, unless that has gone") {
-  usher::arbiter arbiter{rig_options()};
-  const usher::participant slow = arbiter.attach_cpu();
-  const usher::work_range range{arbiter, 1000};
   const bool fast_one_stays = GENERATE(true, false);
-  std::atomic<u64> by_slow = 0;
-  std::atomic<bool> near_end = false;
-  slow.launch_team([&, tiles = range.ref(slow)](const usher::team&) {
-    tiles.for_each<task_scope::block>([&](u64) {
-      ++by_slow;
-      await("the fast worker", [&] { return near_end.load(); });
+  until_prompt([&] {
+    usher::arbiter arbiter{rig_options()};
+    const usher::participant slow = arbiter.attach_cpu();
+    const usher::work_range range{arbiter, 1000};
+    std::atomic<u64> by_slow = 0;
+    std::atomic<bool> near_end = false;
+    slow.launch_team([&, tiles = range.ref(slow)](const usher::team&) {
+      tiles.for_each<task_scope::block>([&](u64) {
+        ++by_slow;
+        await("the fast worker", [&] { return near_end.load(); });
+      });
     });
+    await("the first tile", [&] { return by_slow == 1; });
+    // A budget of zero takes one index. The slow worker looks every eighth of its tile's time.
+    const auto take_one = [&] { return range.for_each(0s, [](u64) {}); };
+    while (range.progress() < 990) static_cast<void>(take_one());
+    sleep_for(800ms);
+    longest_lap laps;
+    near_end = true;
+    while (fast_one_stays && take_one() != errc::finished) {
+      laps.mark();
+      sleep_for(1ms);
+    }
+    const bool seemed_gone = fast_one_stays && laps.mark() >= 0.04;
+    arbiter.wait();
+    if (seemed_gone) return false;
+    CHECK(by_slow == (fast_one_stays ? 1 : 11));
+    return true;
   });
-  await("the first tile", [&] { return by_slow == 1; });
-  // A budget of zero takes one index. The slow worker looks every eighth of its tile's time.
-  const auto take_one = [&] { return range.for_each(0s, [](u64) {}); };
-  while (range.progress() < 990) static_cast<void>(take_one());
-  sleep_for(800ms);
-  near_end = true;
-  while (fast_one_stays && take_one() != errc::finished) sleep_for(1ms);
-  arbiter.wait();
-  CHECK(by_slow == (fast_one_stays ? 1 : 11));
 }
 
 TEST_CASE("no tile that was fetched before an exception reaches the next round") {

@@ -107,7 +107,7 @@ TEST_CASE("a guest's forked child does not hide its death", "[death]") {
     mutex{host, "lock"}.lock();
     if (fork() == 0) {
       stage.raise();
-      for (int nap = 0; nap < 10'000 && stage.value() < 2; ++nap) usleep(1000);
+      for (int nap = 0; nap < 60'000 && stage.value() < 2; ++nap) usleep(1000);
       std::_Exit(0);
     }
     sleep_until_killed();
@@ -115,14 +115,14 @@ TEST_CASE("a guest's forked child does not hide its death", "[death]") {
   arbiter host = create(name);
   stage.await();
   REQUIRE(guest.kill());
-  CHECK(mutex{host, "lock"}.try_lock_for(2s) == errc::owner_died);
+  CHECK(mutex{host, "lock"}.try_lock_for(30s) == errc::owner_died);
   stage.raise();
 }
 
 TEST_CASE("a guest learns from the heartbeat that the arbiter's process is stopped", "[death]") {
   const unique_name name;
   child creator{[&] {
-    const arbiter host = arbiter::create(name.text, {.pinned_bytes = 0, .heartbeat_limit = 800ms});
+    const arbiter host = arbiter::create(name.text, {.pinned_bytes = 0});
     sleep_until_killed();
   }};
   arbiter host = join(name);

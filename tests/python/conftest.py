@@ -50,7 +50,7 @@ class Rig:
 
 @pytest.fixture
 def arbiter():
-    made = usher.Arbiter()
+    made = usher.Arbiter(heartbeat_limit=60)
     yield made
     made.close()
 

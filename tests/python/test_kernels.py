@@ -170,8 +170,12 @@ def test_misuse_fails_a_participant_and_the_others_go_on(rig):
 
     bins = usher.AtomicArray(rig.arbiter, 2, name="bins")
     victim = rig.participants[0]
+    indices = {one: 2 if one is victim else 1 for one in rig.participants}
+    rig.arbiter.launch(kernel, bins, indices, threads_per_block=64, blocks_per_multiprocessor=1)
+    for healthy in rig.participants[1:]:
+        healthy.wait()
     with pytest.raises(errors.OutOfRange) as raised:
-        rig.run(kernel, bins, {one: 2 if one is victim else 1 for one in rig.participants})
+        rig.arbiter.wait()
     assert (raised.value.object, raised.value.participant) == ("bins", victim.name)
     assert rig.arbiter.recover() == rig.participants[1:]
     rig.run(kernel, bins, 0)

@@ -137,10 +137,11 @@ def test_what_a_kernel_was_lent_is_refused_after_it(arbiter):
 
 def test_waits_let_other_threads_run_and_end_when_the_arbiter_closes(arbiter):
     flag, meeting = usher.Atomic(arbiter), usher.Barrier(arbiter, 2)
-    seen = []
+    seen, has_met = [], threading.Event()
 
     def other():
         seen.append(meeting.arrive_and_reduce(2))
+        has_met.set()
         with pytest.raises(errors.Aborted):
             flag.wait(0)
         seen.append("released")
@@ -148,6 +149,7 @@ def test_waits_let_other_threads_run_and_end_when_the_arbiter_closes(arbiter):
     thread = threading.Thread(target=other)
     thread.start()
     assert meeting.arrive_and_reduce(3) == 5
+    assert has_met.wait(60)
     arbiter.launch(lambda team, value: value.wait(0), flag, on=arbiter.attach_cpu())
     with pytest.raises(errors.TimedOut):
         arbiter.wait(0.01)

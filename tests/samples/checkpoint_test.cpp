@@ -92,9 +92,14 @@ TEST_CASE("a signal saves the run, in one process or several") {
   std::string before;
   for (const int number : {SIGINT, SIGTERM}) {
     const std::string processes = number == SIGINT ? " --cpus 2" : " --processes 2";
-    // The signal comes once the run has had time to start, even under a sanitizer.
-    const ending ended = run(endless + processes + file.flag(),
-                             "timeout --preserve-status -s " + std::to_string(number) + " 1");
+    // A signal that comes before the run has started just ends it, so the next one comes later.
+    ending ended;
+    for (int seconds = 1; seconds <= 16 && ended.err.find("saved") == std::string::npos;
+         seconds *= 4) {
+      ended = run(
+          endless + processes + file.flag(),
+          "timeout --preserve-status -s " + std::to_string(number) + " " + std::to_string(seconds));
+    }
     INFO(ended.err);
     CHECK(ended.status == 128 + number);
     CHECK(ended.err.find("saved") != std::string::npos);

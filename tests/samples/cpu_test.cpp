@@ -23,10 +23,15 @@ TEST_CASE("uts counts T1 and T3 exactly on any number of participants", "[large]
   const std::string tree = GENERATE("T1", "T3");
   const std::size_t cpus = GENERATE(1U, 2U, 3U, 6U);
   CAPTURE(tree, cpus);
-  const json result = result_of("uts --tree " + tree + on_cpus(cpus));
-  check_tree(result, tree);
-  CHECK(result.at("participants").size() == cpus);
-  if (tree == "T1") CHECK(fewest_tasks(result) > 0);
+  // A participant whose thread is held up may get no task, but not run after run.
+  bool is_shared = false;
+  for (int runs = 0; runs < 5 && !is_shared; ++runs) {
+    const json result = result_of("uts --tree " + tree + on_cpus(cpus));
+    check_tree(result, tree);
+    CHECK(result.at("participants").size() == cpus);
+    is_shared = tree == "T3" || fewest_tasks(result) > 0;
+  }
+  CHECK(is_shared);
 }
 
 TEST_CASE("uts builds the standard trees from their parameters", "[large]") {

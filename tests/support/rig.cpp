@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <future>
 #include <stdexcept>
+#include <utility>
 
 #include "runtime/runtime.hpp"
 
@@ -137,10 +138,25 @@ void await(const std::string& what, const std::function<bool()>& condition) {
   }
 }
 
+bool is_idle(const usher::participant& who) {
+  return usher::detail::access::backend_of(who)->is_idle();
+}
+
+void await_idle(const std::vector<usher::participant>& all) {
+  await("the kernels to end", [&] { return std::ranges::all_of(all, is_idle); });
+}
+
+void until_prompt(const std::function<bool()>& attempt) { await("a prompt attempt", attempt); }
+
 void sleep_for(std::chrono::nanoseconds length) { usher::detail::os::sleep_for(length); }
 
 double stopwatch::seconds() const {
   return std::chrono::duration<double>{std::chrono::steady_clock::now() - start_}.count();
+}
+
+double longest_lap::mark() {
+  const double before = std::exchange(last_, clock_.seconds());
+  return longest_ = std::max(longest_, last_ - before);
 }
 
 arbiter_pause::arbiter_pause(const usher::arbiter& arbiter) : arbiter_{arbiter} {

@@ -68,6 +68,14 @@ u64 team_size(const usher::participant& who, usher::team_shape shape = small_tea
 /// Polls until `condition` holds, and throws if it never does.
 void await(const std::string& what, const std::function<bool()>& condition);
 
+/// Whether a participant's work has really ended, and `wait` did not merely give up on it.
+bool is_idle(const usher::participant& who);
+void await_idle(const std::vector<usher::participant>& all);
+
+/// For behaviour that is defined by time, on a machine that may stall any thread. It repeats
+/// `attempt` until that returns true: it was prompt enough for its outcome to count.
+void until_prompt(const std::function<bool()>& attempt);
+
 void sleep_for(std::chrono::nanoseconds length);
 
 class stopwatch {
@@ -76,6 +84,17 @@ class stopwatch {
 
  private:
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+class longest_lap {
+ public:
+  /// Ends a lap, and returns the seconds of the longest so far.
+  double mark();
+
+ private:
+  stopwatch clock_;
+  double last_ = 0;
+  double longest_ = 0;
 };
 
 /// Stops the arbiter's thread, heartbeat and all, for as long as it exists.
