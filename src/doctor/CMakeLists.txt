@@ -13,7 +13,11 @@ usher_add_library(usher_doctor_core
     system.cpp
   LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json)
 # Nothing in it is hot. It is installed, and -O0 would switch off a packager's _FORTIFY_SOURCE.
-target_compile_options(usher_doctor_core PRIVATE $<$<NOT:$<BOOL:${MSVC}>>:-Og>)
+if(USHER_SANITIZE)
+  target_compile_options(usher_doctor_core PRIVATE -O0)
+elseif(NOT MSVC)
+  target_compile_options(usher_doctor_core PRIVATE -Og)
+endif()
 
 # The checks of usher itself. Tests run them on CPU participants.
 usher_add_library(usher_doctor_checks SOURCES group_check.cu usher_check.cu)

@@ -5,7 +5,7 @@ set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/../../scripts/common.sh"
 
 install_for_tests
-install_missing g++-mingw-w64-x86-64-posix wine wine64 lld=ld.lld
+install_missing g++-mingw-w64-x86-64-posix wine wine64 lld=ld.lld "llvm-$llvm=llvm-ar-$llvm"
 
 folder=$build/ci/windows
 compiler=x86_64-w64-mingw32-g++-posix
@@ -17,11 +17,12 @@ for runtime in libstdc++-6 libgcc_s_seh-1 libwinpthread-1; do
   cp "$($compiler -print-file-name=$runtime.dll)" "$folder/bin"
 done
 
-# The lower level of optimization saves more time than it costs.
+# The lower level of optimization saves more time than it costs. MinGW's own archiver takes 30 s.
 configure "$folder" --toolchain "$root/tests/windows/mingw.cmake" \
   -DCMAKE_PROJECT_usher_INCLUDE="$root/tests/windows/host_headers.cmake" -DCMAKE_PREFIX_PATH=/usr \
   -DCMAKE_LIBRARY_ARCHITECTURE="$(g++ -print-multiarch)" \
   -DCMAKE_BUILD_TYPE=Cross -DCMAKE_CXX_FLAGS_CROSS=-O1 -DUSHER_WERROR=ON -DUSHER_STD_THREAD=ON \
+  -DCMAKE_AR="$(command -v "llvm-ar-$llvm")" -DCMAKE_RANLIB="$(command -v "llvm-ranlib-$llvm")" \
   -DCMAKE_EXE_LINKER_FLAGS="-specs=$folder/lld.specs -fno-use-linker-plugin" \
   -DUSHER_MPI=OFF -DUSHER_CUDA=OFF -DUSHER_CUDA_HEADERS="$(dirname "$(command -v nvcc)")/../include"
 compile "$folder"
