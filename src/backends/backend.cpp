@@ -6,6 +6,7 @@
 
 #include <usher/detail/combine.hpp>
 
+#include "support/backoff.hpp"
 #include "support/os.hpp"
 #include "support/os_threads.hpp"
 
@@ -182,6 +183,18 @@ std::optional<error> backend::trouble() const {
   error first = described_ ? *described_ : owner_.explain(unpack_failure(word), info_.name);
   if (later_fault_.empty()) return first;
   return error{errc::kernel_fault, later_fault_ + ", after: " + first.what(), {}, info_.name};
+}
+
+// It never blocks on a gate: a launch behind running work may keep one until that work has ended.
+std::optional<std::vector<std::unique_lock<gate>>> hold_while_idle(const backend_list& all) {
+  for (backoff pace = patient_backoff();; pace.rest(now())) {
+    std::vector<std::unique_lock<gate>> held;
+    const bool has_all = std::ranges::all_of(all, [&held](const auto& one) {
+      return held.emplace_back(one->launch_gate, std::try_to_lock).owns_lock();
+    });
+    if (!std::ranges::all_of(all, &backend::is_idle)) return std::nullopt;
+    if (has_all) return held;
+  }
 }
 
 }  // namespace usher::detail

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <unordered_set>
+#include <vector>
 
 #include <usher/detail/local_state.hpp>
 #include <usher/detail/queue_holder.hpp>
@@ -148,17 +149,17 @@ class backend {
   void remove_holder(const task_holder& one) noexcept;
   [[nodiscard]] bool caller_holds_task_of(u32 handle) const;
 
-  /// Its sole holder can rely on `is_idle`.
+  /// Its sole holder can rely on `is_idle`: see `hold_while_idle`.
   gate launch_gate;
 
   /// What a launch holds until it counts as started, in the order in which it takes them.
   struct launch_hold {
     std::shared_lock<gate> attached;
+    std::shared_ptr<void> context;  // which a program's own scope may hold already
     std::shared_lock<gate> launching;
-    std::shared_ptr<void> context;
   };
   [[nodiscard]] launch_hold begin_launch() {
-    return {keep_attached(), std::shared_lock{launch_gate}, make_current()};
+    return {keep_attached(), make_current(), std::shared_lock{launch_gate}};
   }
 
   // Kept by `runtime`: whether `wait` has thrown its error, whether the arbiter knows that it has
@@ -210,5 +211,10 @@ class backend {
   std::map<u32, std::pair<binding, u64>> kept_;  // by handle
   std::unordered_set<const task_holder*> holders_;
 };
+
+using backend_list = std::vector<std::shared_ptr<backend>>;
+
+/// Keeps all of these from launching, unless one is at work. They must outlive the result.
+std::optional<std::vector<std::unique_lock<gate>>> hold_while_idle(const backend_list& all);
 
 }  // namespace usher::detail

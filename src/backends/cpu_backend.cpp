@@ -87,6 +87,10 @@ std::shared_ptr<char> cpu_backend::allocate(u64 bytes) {
 
 void cpu_backend::free_released() noexcept {
   const std::lock_guard lock{mutex_};
+  free_released_if_idle();
+}
+
+void cpu_backend::free_released_if_idle() noexcept {
   if (jobs_.empty()) std::erase_if(arrays_, [](const auto& one) { return one.use_count() == 1; });
 }
 
@@ -117,6 +121,7 @@ void cpu_backend::serve(u32 thread) noexcept {
     lock.lock();
     threads_done_ = 0;
     jobs_.pop_front();
+    free_released_if_idle();
     ++jobs_done_;
     note_ended();
     changed_.notify_all();

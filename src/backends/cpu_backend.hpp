@@ -45,6 +45,7 @@ class cpu_backend final : public host_backend {
   static backend* of_this_thread();
 
  private:
+  void free_released_if_idle() noexcept;  // with `mutex_`
   void serve(u32 thread) noexcept;
   void run_guarded(const std::function<void(u32)>& body, u32 thread) noexcept;
 

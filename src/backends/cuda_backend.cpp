@@ -57,7 +57,8 @@ class cuda_backend final : public gpu_backend {
   // A blocking stream would have this order by itself, but then a later cudaMemcpy would wait for
   // kernels that wait for the host. So the stream is not one, and waits for events.
   void follow_default_streams() const noexcept override {
-    if (where_.has_stream || own_stream_ == nullptr) return;
+    const std::shared_lock open{closing_};
+    if (where_.has_stream || is_closed_) return;
     quietly_in(where_.context, where_.turn, [this] {
       if (is_capturing(own_stream_)) return;
       // A green context has a default stream of its own, and no per-thread one.
@@ -99,6 +100,8 @@ class cuda_backend final : public gpu_backend {
   [[nodiscard]] bool lacks_kernels() const override { return loaded_through_ < newest_kernel(); }
 
   void load_kernels() override {
+    const std::shared_lock open{closing_};
+    if (is_closed_) return;
     const relaxed_capture relaxed;
     const current_context scope{where_};
     loaded_through_ = load_kernels_after(loaded_through_);
@@ -117,6 +120,10 @@ class cuda_backend final : public gpu_backend {
   }
 
   void shut_down() noexcept override {
+    {
+      const std::lock_guard unused{closing_};
+      is_closed_ = true;
+    }
     watcher_.reset();
     if (memory_ == 0) return;
     // Kernels that nobody watches may still be on their way out. cuMemFree waits for all of the
@@ -213,6 +220,8 @@ class cuda_backend final : public gpu_backend {
   }
 
   gpu_context where_;
+  mutable gate closing_;  // shared by the calls that other participants' launches make
+  bool is_closed_ = false;
   device_arrays arrays_{where_.memory_context};
   CUdeviceptr memory_ = 0;
   CUstream own_stream_ = nullptr;

@@ -161,7 +161,7 @@ int usher_describe(const usher_participant* who, const char** json) {
 
 int usher_stream(const usher_participant* who, void* earlier, void** stream) {
   return guarded([&] {
-    const std::shared_lock attached = who->home().keep_attached();
+    const std::shared_ptr<void> attached = usher::detail::access::keep_attached(who->who);
     const usher::context_scope scope = who->who.make_current();
     CUstream_st* const own = who->who.stream();
     if (earlier != nullptr && earlier != own && who->who.is_gpu())

@@ -52,7 +52,7 @@ int usher_load_kernel(const void* image, const char* name, void** kernel) {
 int usher_prepare_launch(const usher_participant* who, usher_launch* launch) {
   using namespace usher::detail;
   return c::guarded([&] {
-    const std::shared_lock attached = who->home().keep_attached();
+    const std::shared_ptr<void> attached = access::keep_attached(who->who);
     const usher::context_scope scope = who->who.make_current();
     if (const std::optional<usher::error> cause = who->home().trouble()) throw usher::error{*cause};
     if (launch->threads_per_block == 0 || launch->threads_per_block > 1024 ||

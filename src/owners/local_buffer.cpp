@@ -20,8 +20,7 @@ class local_arrays::table {
     if (process_->is_inherited()) return;
     for (auto& [index, one] : arrays_) one.memory.reset();
     for (const auto& one : process_->participants())
-      process_->if_card_is_idle(one,
-                                [&one](const backend_list& /*card*/) { one->free_released(); });
+      process_->if_card_is_idle(*one, [&one] { one->free_released(); });
   }
 
   table(const table&) = delete;

@@ -45,30 +45,19 @@ gpu_backend& as_gpu(backend& who) { return static_cast<gpu_backend&>(who); }
 void follow_default_streams(backend& launcher, const backend_list& card) {
   const auto fills_default = [](const auto& one) { return as_gpu(*one).fills_default_stream(); };
   if (std::ranges::any_of(card, fills_default)) return;
-  if (!as_gpu(launcher).uses_default_stream()) {
-    as_gpu(launcher).follow_default_streams();
-    return;
-  }
   for (const auto& one : card) {
-    if (one.get() == &launcher) continue;
-    const std::shared_lock attached{one->detach_gate, std::try_to_lock};
-    if (attached && !one->is_detached()) as_gpu(*one).follow_default_streams();
+    if (one.get() == &launcher || as_gpu(launcher).uses_default_stream())
+      as_gpu(*one).follow_default_streams();
   }
 }
 
 /// Loads the kernels of plugins that came after the participants. Loading waits for a card's
 /// running kernels, which may wait for this launch, so a busy card is left to load them lazily.
 void load_late_kernels(const runtime& process) {
-  const auto lacks_kernels = [](const std::shared_ptr<backend>& one) {
-    return one->is_gpu() && !one->has_failed() && as_gpu(*one).lacks_kernels();
-  };
-  for (const auto& first : process.participants()) {
-    if (!lacks_kernels(first)) continue;
-    process.if_card_is_idle(first, [&](const backend_list& card) {
-      for (const auto& one : card) {
-        if (lacks_kernels(one)) as_gpu(*one).load_kernels();
-      }
-    });
+  for (const auto& one : process.participants()) {
+    if (!one->is_gpu() || one->has_failed() || !as_gpu(*one).lacks_kernels()) continue;
+    if (std::ranges::all_of(process.on_card(one->info().device), &backend::is_idle))
+      as_gpu(*one).load_kernels();
   }
 }
 

@@ -12,7 +12,6 @@
 #include "runtime/open_object.hpp"
 #include "services/scalar.hpp"
 #include "services/tally_service.hpp"
-#include "support/backoff.hpp"
 
 namespace usher::detail {
 namespace {
@@ -180,11 +179,8 @@ class tally_owner::state final : public wait_listener {
 
   [[nodiscard]] bool hand_in_if_idle(const participant& who) const {
     backend& home = *access::backend_of(who);
-    // A launch behind work that runs may block with the gate, until that work has ended.
-    std::unique_lock no_launches{home.launch_gate, std::defer_lock};
-    for (backoff pace = patient_backoff(); !no_launches.try_lock(); pace.rest(now())) {
-      if (!home.is_idle()) return false;
-    }
+    const auto no_launches = hold_while_idle({access::backend_of(who)});
+    if (!no_launches) return false;
     const u64 launches = home.started();
     if (home.ended() != launches) return false;
     const atomic_op code = entry.spec().fold;

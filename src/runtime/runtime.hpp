@@ -31,8 +31,6 @@ struct attach_request {
   unsigned cpu_threads = 0;
 };
 
-using backend_list = std::vector<std::shared_ptr<backend>>;
-
 /// An object that keeps something in participants, and hands it in when they have been waited for.
 class wait_listener {
  public:
@@ -78,12 +76,10 @@ class runtime final : public backend_owner {
   /// The participants on a card, whole or split.
   [[nodiscard]] backend_list on_card(int device) const;
 
-  /// For a call that waits for all of a card's kernels, which may be waiting for this thread. It
-  /// runs only if no launched or watched work is on the participant's card, and gets that card's
-  /// participants. Until it returns, none of them launches or is shut down. A CPU participant has
-  /// no card, so there it always runs.
-  void if_card_is_idle(const std::shared_ptr<backend>& who,
-                       const std::function<void(const backend_list&)>& call) const;
+  /// Freeing device memory waits for the card's kernels, which may be waiting for this thread. So
+  /// this calls `free` only if no launched or watched work is on the participant's card, if it has
+  /// one, and no launch starts there meanwhile.
+  void if_card_is_idle(const backend& who, const std::function<void()>& free) const;
 
   /// Sends a command with the bytes of `payload`, and copies those of its answer into `result`.
   /// Throws unless the answer is `ok` or `retry`.

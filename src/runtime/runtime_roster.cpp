@@ -12,18 +12,9 @@ backend_list runtime::on_card(int device) const {
   return all;
 }
 
-void runtime::if_card_is_idle(const std::shared_ptr<backend>& who,
-                              const std::function<void(const backend_list&)>& call) const {
-  backend_list card;
-  if (who->is_gpu()) {
-    card = on_card(who->info().device);
-    if (std::ranges::find(card, who) == card.end()) card.push_back(who);  // it has been detached
-  }
-  std::vector<std::unique_lock<gate>> no_launches;
-  for (const auto& one : card) {
-    if (!no_launches.emplace_back(one->launch_gate, std::try_to_lock) || !one->is_idle()) return;
-  }
-  call(card);
+void runtime::if_card_is_idle(const backend& who, const std::function<void()>& free) const {
+  const backend_list card = who.is_gpu() ? on_card(who.info().device) : backend_list{};
+  if (const auto no_launches = hold_while_idle(card)) free();
 }
 
 std::vector<port> runtime::known_ports() const {
@@ -127,7 +118,7 @@ void runtime::release_retired() {
   const backend_list waiting = retired_;
   lock.unlock();
   for (const auto& one : waiting) {
-    if_card_is_idle(one, [&](const backend_list& /*card*/) {
+    if_card_is_idle(*one, [&] {
       lock.lock();
       const bool is_mine = std::erase(retired_, one) != 0;
       lock.unlock();

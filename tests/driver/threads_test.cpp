@@ -47,35 +47,35 @@ TEST_CASE("no launch starts on a card while its memory is freed") {
   CHECK(launch.was_held_back());
 }
 
-TEST_CASE("a late plugin's kernels are loaded with no launch and no detach on their card") {
+TEST_CASE("two threads that free on one card both get their memory back") {
+  const checked_machine machine{1};
+  usher::arbiter arbiter;
+  const std::vector parts = arbiter.split_gpu(0, 2);
+  const std::size_t before = stand_in::allocations_on(0);
+  std::optional<usher::local_buffer<int>> first{std::in_place, arbiter, 4};
+  std::optional<usher::local_buffer<int>> second{std::in_place, arbiter, 4};
+  static_cast<void>(first->ref(parts[1]));
+  static_cast<void>(second->ref(parts[0]));
+  interruption rival{"cuMemFree", [&] { second.reset(); }};
+  first.reset();
+  CHECK(rival.was_held_back());
+  CHECK(stand_in::allocations_on(0) == before);
+}
+
+TEST_CASE("a participant keeps its context while another's launch loads kernels into it") {
   const checked_machine machine{2};
   usher::arbiter arbiter;
   const usher::participant launcher = arbiter.attach_gpu(0);
-  const std::vector others = arbiter.split_gpu(1, 2);
+  const usher::participant other = arbiter.attach_gpu(1);
   const usher::detail::kernel_registration late{[] {
     CUdevice device = 0;
     cuCtxGetDevice(&device);
     if (device == 1) cuStreamSynchronize(nullptr);
   }};
+  interruption rival{"cuStreamSynchronize", [&] { arbiter.detach(other); }};
   const auto nothing = [](std::size_t /*index*/) {};
-  const auto load = [&] {
-    launcher.launch<decltype(nothing), usher::detail::cuda_compiler>(0, nothing);
-  };
-  SECTION("a launch waits") {
-    interruption launch{"cuStreamSynchronize", [&] { begin_launch(others[1]); }};
-    load();
-    CHECK(launch.was_held_back());
-  }
-  SECTION("a detached participant keeps its context") {
-    const std::size_t before = stand_in::live_resources();
-    std::size_t during = 0;
-    stand_in::before_next("cuStreamSynchronize", [&] {
-      std::async(std::launch::async, [&] { arbiter.detach(others[0]); }).get();
-      during = stand_in::live_resources();
-    });
-    load();
-    CHECK(during == before);
-  }
+  launcher.launch<decltype(nothing), usher::detail::cuda_compiler>(0, nothing);
+  CHECK(rival.was_held_back());
 }
 
 TEST_CASE("a participant is not detached while another thread uses its context or its memory") {

@@ -1,6 +1,7 @@
 // A user's function that throws half way and is caught by the user, or that owns usher's objects.
 #include <numeric>
 
+#include "backends/backend.hpp"
 #include "faults/expect.hpp"
 #include "support/os_threads.hpp"
 
@@ -55,17 +56,20 @@ TEST_CASE("a launch on CPU threads may be the last owner of a local buffer or a 
   const usher::participant cpu = arbiter.attach_cpu(2);
   auto scratch = std::make_shared<usher::local_buffer<int>>(arbiter, 4);
   auto sum = std::make_shared<usher::tally<int>>(arbiter, 1, usher::reduction::sum, "sum");
-  const std::weak_ptr last = scratch;
+  std::shared_ptr<char> array = usher::detail::access::backend_of(cpu)->allocate(4);
+  const std::weak_ptr memory = array;
+  static_cast<void>(scratch->ref(cpu));
   std::atomic<bool> is_sole_owner = false;
-  cpu.launch(5, [&, scratch, sum, share = sum->ref(cpu)](std::size_t) {
+  cpu.launch(5, [&, array, scratch, sum, share = sum->ref(cpu)](std::size_t) {
     while (!is_sole_owner) sleep_for(1ms);
     share.accumulate(0, 1);
   });
+  array.reset();
   scratch.reset();
   sum.reset();
   is_sole_owner = true;
   await_idle({cpu});
-  CHECK(last.expired());
+  CHECK(memory.expired());
   arbiter.wait();
   CHECK(usher::tally<int>{arbiter, 1, usher::reduction::sum, "sum"}.to_vector() == std::vector{5});
 }

@@ -24,6 +24,11 @@ struct access {
   }
 
   template <class T>
+  [[nodiscard]] static auto keep_attached(const T& participant) {
+    return participant.keep_attached();
+  }
+
+  template <class T>
   [[nodiscard]] static auto begin_launch(const T& participant) {
     return participant.begin_launch();
   }
