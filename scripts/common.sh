@@ -107,12 +107,15 @@ compile() {
   cmake --build "$folder" --parallel "$jobs" --target "${@:-all}" >&2
 }
 
+# pip_install VENV ARGUMENT...: compiling every module in advance would double the time.
+pip_install() { "$1/bin/pip" install -q --no-compile "${@:2}" >&2; }
+
 # make_venv FOLDER [GROUP]: a virtual environment, with a dependency group of pyproject.toml.
 make_venv() {
   install_python
   [[ -x $1/bin/pip ]] || python3 -m venv "$1"
   "$1/bin/python" -m pip install -q --disable-pip-version-check 'pip>=25.1' >&2
-  if (($# > 1)); then "$1/bin/pip" install -q --group "$root/pyproject.toml:$2" >&2; fi
+  if (($# > 1)); then pip_install "$1" --group "$root/pyproject.toml:$2"; fi
 }
 
 # copy_as_repository FOLDER: a repository of the working tree as it is now, committed or not.

@@ -20,12 +20,12 @@ make_venv with_numba
 # pip keeps the wheel of a commit, which saves building it twice.
 url=git+file://$scratch/source@$(git -C source rev-parse HEAD)
 with_numba/bin/pip wheel -q --no-deps -w dist "usher-gpu @ $url"
-with_numba/bin/pip install -q "usher-gpu[numba] @ $url"
+pip_install with_numba "usher-gpu[numba] @ $url"
 with_numba/bin/python -m usher.demo --cpus 2
 rm -rf source
 
 make_venv plain
-plain/bin/pip install -q dist/*.whl
+pip_install plain dist/*.whl
 if ldd plain/lib/*/site-packages/usher/lib/libusher.so | grep -iE 'boost|cuda|not found'; then
   say "check_wheel: the wheel needs a library that it does not bring"
   exit 1
