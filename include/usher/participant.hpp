@@ -96,7 +96,7 @@ class participant {
     }
 #if defined(__CUDACC__)
     void* arguments[] = {&count, &function};
-    const std::shared_ptr<void> launching = begin_launch();
+    const std::shared_ptr<void> in_context = begin_launch();
     const std::size_t blocks = detail::smaller((count - 1) / 256 + 1, std::size_t{1} << 24);
     using kernel = detail::kernel_for<Function, detail::kernel_form::index>;
     launch_kernel<kernel>(static_cast<unsigned>(blocks), 256, 0, arguments);
@@ -130,7 +130,7 @@ class participant {
     using kernel = detail::kernel_for<Function, detail::kernel_form::team>;
     detail::port to = own_port();
     void* arguments[] = {&function, &to};
-    const std::shared_ptr<void> launching = begin_launch();
+    const std::shared_ptr<void> in_context = begin_launch();
     const unsigned fit = blocks_that_fit(kernel::address(), shape);
     if constexpr (MayCapRegisters::value) {
       using capped = detail::kernel_for<Function, detail::kernel_form::capped_team>;
@@ -172,7 +172,7 @@ class participant {
   void launch_kernel(unsigned blocks, unsigned threads, std::size_t shared_bytes,
                      void** arguments) const {
     static_cast<void>(&Kernel::registered);
-    CUstream_st* const target = stream();
+    const auto [target, launching] = admit_launch();
     check_cuda(
         cudaLaunchKernel(Kernel::address(), blocks, threads, arguments, shared_bytes, target));
     watch_stream(target,
@@ -217,7 +217,17 @@ class participant {
 
   [[nodiscard]] detail::port own_port() const;
   [[nodiscard]] std::shared_ptr<void> keep_attached() const;
+
+  /// Keeps it attached, with its context current.
   [[nodiscard]] std::shared_ptr<void> begin_launch() const;
+
+  /// A launch's last step before its kernel. Nothing on the card is freed while `hold` lives.
+  struct admission {
+    CUstream_st* stream;
+    std::shared_ptr<void> hold;
+  };
+  [[nodiscard]] admission admit_launch() const;
+
   void watch_stream(CUstream_st* stream, bool zero_is_per_thread) const;
   void check_last_launch(detail::last_error_reader read) const;
   void check_launch(const void* function, std::size_t bytes, bool compiled_for_this) const;

@@ -101,6 +101,7 @@ class backend {
   /// freed only by `free_released` or `shut_down`.
   [[nodiscard]] virtual std::shared_ptr<char> allocate(u64 bytes);
   virtual void free_released() noexcept {}
+  [[nodiscard]] virtual bool may_have_released() const { return true; }
 
   /// Copies between such memory and the host's, beside any kernel, and returns when that is done.
   virtual void upload(char* to, const void* from, u64 bytes);
@@ -149,18 +150,9 @@ class backend {
   void remove_holder(const task_holder& one) noexcept;
   [[nodiscard]] bool caller_holds_task_of(u32 handle) const;
 
-  /// Its sole holder can rely on `is_idle`: see `hold_while_idle`.
+  /// A launch shares this until it counts as started, so its sole holder can rely on `is_idle`. A
+  /// launch takes it last, after all that may wait: a kernel's load, or any context's turn.
   gate launch_gate;
-
-  /// What a launch holds until it counts as started, in the order in which it takes them.
-  struct launch_hold {
-    std::shared_lock<gate> attached;
-    std::shared_ptr<void> context;  // which a program's own scope may hold already
-    std::shared_lock<gate> launching;
-  };
-  [[nodiscard]] launch_hold begin_launch() {
-    return {keep_attached(), make_current(), std::shared_lock{launch_gate}};
-  }
 
   // Kept by `runtime`: whether `wait` has thrown its error, whether the arbiter knows that it has
   // stopped, and when it was last checked for locks.

@@ -72,7 +72,8 @@ cpu_backend::~cpu_backend() { cpu_backend::shut_down(); }
 backend* cpu_backend::of_this_thread() { return current_participant; }
 
 void cpu_backend::run_on_all(std::function<void(u32)> body) {
-  const launch_hold held = begin_launch();
+  const std::shared_lock attached = keep_attached();
+  const std::shared_lock launching{launch_gate};
   const std::lock_guard lock{mutex_};
   jobs_.push_back(std::move(body));
   note_started();

@@ -33,6 +33,11 @@ void device_arrays::download(void* to, const char* from, u64 bytes) {
   transfer([&] { USHER_CU(cuMemcpyDtoHAsync, to, bit_cast<CUdeviceptr>(from), bytes, stream_); });
 }
 
+bool device_arrays::may_have_released() const {
+  const std::unique_lock lock{mutex_, std::try_to_lock};
+  return !lock || std::ranges::any_of(arrays_, [](const auto& a) { return a.second.expired(); });
+}
+
 void device_arrays::free_released() noexcept {
   for (;;) {
     std::unique_lock lock{mutex_};

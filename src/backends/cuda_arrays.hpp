@@ -19,6 +19,9 @@ class device_arrays {
   void upload(char* to, const void* from, u64 bytes);
   void download(void* to, const char* from, u64 bytes);
 
+  /// It never waits: an allocation may be blocked behind a kernel.
+  [[nodiscard]] bool may_have_released() const;
+
   /// These two wait for the card's kernels, if there is anything to free.
   void free_released() noexcept;
   void free_all() noexcept;
@@ -28,7 +31,7 @@ class device_arrays {
   void transfer(Copy copy);
 
   CUcontext context_;
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   CUstream stream_ = nullptr;  // not the participant's, where a copy would wait for its kernels
   std::map<CUdeviceptr, std::weak_ptr<char>> arrays_;
 };

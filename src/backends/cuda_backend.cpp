@@ -114,6 +114,7 @@ class cuda_backend final : public gpu_backend {
   }
 
   void free_released() noexcept override { arrays_.free_released(); }
+  [[nodiscard]] bool may_have_released() const override { return arrays_.may_have_released(); }
   void upload(char* to, const void* from, u64 bytes) override { arrays_.upload(to, from, bytes); }
   void download(void* to, const char* from, u64 bytes) override {
     arrays_.download(to, from, bytes);

@@ -19,8 +19,10 @@ class local_arrays::table {
   ~table() {
     if (process_->is_inherited()) return;
     for (auto& [index, one] : arrays_) one.memory.reset();
-    for (const auto& one : process_->participants())
-      process_->if_card_is_idle(*one, [&one] { one->free_released(); });
+    for (const auto& one : process_->participants()) {
+      if (one->may_have_released())
+        process_->if_card_is_idle(*one, [&one] { one->free_released(); });
+    }
   }
 
   table(const table&) = delete;

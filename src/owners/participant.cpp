@@ -98,7 +98,13 @@ std::shared_ptr<void> participant::keep_attached() const {
 
 std::shared_ptr<void> participant::begin_launch() const {
   runtime_->require_open();
-  return std::make_shared<backend::launch_hold>(backend_->begin_launch());
+  std::shared_lock attached = backend_->keep_attached();
+  return std::make_shared<std::pair<std::shared_lock<gate>, std::shared_ptr<void>>>(
+      std::move(attached), backend_->make_current());
+}
+
+participant::admission participant::admit_launch() const {
+  return {stream(), std::make_shared<std::shared_lock<gate>>(backend_->launch_gate)};
 }
 
 void participant::watch_stream(CUstream_st* stream, bool zero_is_per_thread) const {

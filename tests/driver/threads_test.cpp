@@ -33,7 +33,10 @@ class interruption {
 };
 
 /// A launch up to its kernel, which the stand-in could not run.
-void begin_launch(const usher::participant& who) { static_cast<void>(access::begin_launch(who)); }
+void begin_launch(const usher::participant& who) {
+  const std::shared_ptr<void> in_context = access::begin_launch(who);
+  static_cast<void>(access::admit_launch(who));
+}
 
 TEST_CASE("no launch starts on a card while its memory is freed") {
   const checked_machine machine{1};
@@ -60,6 +63,53 @@ TEST_CASE("two threads that free on one card both get their memory back") {
   first.reset();
   CHECK(rival.was_held_back());
   CHECK(stand_in::allocations_on(0) == before);
+}
+
+TEST_CASE("a buffer with nothing on a card is destroyed while a free there waits") {
+  const checked_machine machine{1};
+  usher::arbiter arbiter;
+  const usher::participant gpu = arbiter.attach_gpu(0);
+  std::optional<usher::local_buffer<int>> used{std::in_place, arbiter, 4};
+  std::optional<usher::local_buffer<int>> unused{std::in_place, arbiter, 4};
+  static_cast<void>(used->ref(gpu));
+  std::future<void> destroying;
+  bool has_returned = false;
+  stand_in::before_next("cuMemFree",
+                        [&] { has_returned = returns(destroying, [&] { unused.reset(); }); });
+  used.reset();
+  CHECK(has_returned);
+}
+
+TEST_CASE("a buffer is destroyed while an allocation on a busy card is blocked") {
+  const checked_machine machine{1};
+  usher::arbiter arbiter;
+  const usher::participant gpu = arbiter.attach_gpu(0);
+  const usher::local_buffer<int> fresh{arbiter, 4};
+  std::optional<usher::local_buffer<int>> old{std::in_place, arbiter, 4};
+  const work kernel{gpu.stream()};
+  gpu.watch(gpu.stream());
+  std::future<void> destroying;
+  bool has_returned = false;
+  stand_in::before_next("cuMemAlloc",
+                        [&] { has_returned = returns(destroying, [&] { old.reset(); }); });
+  static_cast<void>(fresh.ref(gpu));
+  CHECK(has_returned);
+}
+
+TEST_CASE("a buffer is freed while a launch waits for another participant's context") {
+  const checked_machine machine{1};
+  usher::arbiter arbiter;
+  const std::vector parts = arbiter.split_gpu(0, 2);
+  set_device(0);
+  const usher::participant whole = arbiter.attach_stream(nullptr);
+  std::optional<usher::local_buffer<int>> scratch{std::in_place, arbiter, 4};
+  static_cast<void>(scratch->ref(parts[0]));
+  std::future<void> destroying;
+  bool has_returned = false;
+  stand_in::before_next("cuStreamIsCapturing",
+                        [&] { has_returned = returns(destroying, [&] { scratch.reset(); }); });
+  begin_launch(whole);
+  CHECK(has_returned);
 }
 
 TEST_CASE("a participant keeps its context while another's launch loads kernels into it") {
@@ -107,14 +157,21 @@ TEST_CASE("a shared tally is destroyed while a launch is blocked behind a kernel
   const checked_machine machine{1};
   usher::arbiter arbiter =
       usher::arbiter::create("blocked-" + std::to_string(usher::detail::os::thread_id()));
-  const usher::participant gpu = arbiter.attach_gpu(0);
+  const std::vector parts = arbiter.split_gpu(0, 2);
   std::optional<usher::tally<int>> sum{std::in_place, arbiter, 1, usher::reduction::sum, "sum"};
-  static_cast<void>(sum->ref(gpu));
-  const work kernel{gpu.stream()};
-  gpu.watch(gpu.stream());
+  static_cast<void>(sum->ref(parts[0]));
+  const work kernel{parts[1].stream()};
+  parts[1].watch(parts[1].stream());
   std::future<void> destroying;
-  const std::shared_ptr<void> blocked = access::begin_launch(gpu);
-  CHECK(returns(destroying, [&] { sum.reset(); }));
+  SECTION("as it loads its own, on an idle partition") {
+    const std::shared_ptr<void> blocked = access::begin_launch(parts[0]);
+    CHECK(returns(destroying, [&] { sum.reset(); }));
+  }
+  SECTION("in its stream") {
+    static_cast<void>(sum->ref(parts[1]));
+    const auto blocked = access::admit_launch(parts[1]);
+    CHECK(returns(destroying, [&] { sum.reset(); }));
+  }
 }
 
 }  // namespace

@@ -34,6 +34,11 @@ struct access {
   }
 
   template <class T>
+  [[nodiscard]] static auto admit_launch(const T& participant) {
+    return participant.admit_launch();
+  }
+
+  template <class T>
   static const auto& object_of(const T& owner) {
     return owner.object_;
   }
