@@ -1,5 +1,6 @@
 #include "services/queue_service.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <utility>
@@ -115,17 +116,23 @@ reply queue_service::reserve(caller_id who, const reservation& wanted) {
     }
     if (wanted.from == sender::worker) pipes_.open(participants_);
   }
-  const u64 limit = capacity_ + (wanted.from == sender::hand_back ? overdraft_bytes / stride_ : 0);
-  if (pool_.queued() + pool_.deferred() + pool_.reserved() + wanted.count > limit)
+  const bool hands_back = wanted.from == sender::hand_back;
+  const u64 overdraft = overdraft_bytes / stride_;
+  const u64 held = pool_.queued() + pool_.deferred() + pool_.reserved();
+  handed_back_ = std::min({handed_back_, held, overdraft});
+  if (held + wanted.count > capacity_ + (hands_back ? overdraft : handed_back_))
     return {errc::full};
   const std::optional<u32> chunk = pool_.reserve(who, wanted);
-  return chunk ? reply{errc::ok, 0, *chunk} : reply{errc::retry, 0, pool_.takes()};
+  if (!chunk) return {errc::retry, 0, pool_.takes()};
+  if (hands_back) handed_back_ += wanted.count;
+  return {errc::ok, 0, *chunk};
 }
 
 reply queue_service::take(caller_id who, const take_request& room, effects& out) {
   if (room.tasks == 0 || room.directed == 0) return {errc::protocol_error};
   const auto loan = room.round == round_ ? pool_.take(who, room, takers_) : std::nullopt;
   if (!loan) return {errc::retry};
+  handed_back_ -= std::min<u64>(handed_back_, loan->tasks.count);
   const u32 channel = channel_of(who);
   lend_credit(who, out);
   if (!loan->tasks.directed && loan->origin != task_pool::seeded && loan->origin != who) {

@@ -67,6 +67,9 @@ class queue_service final : public service {
   line published_{};
   u32 stride_;
   u64 capacity_;
+  // Tasks that leaving workers handed back, less those taken since. They would have stayed with
+  // their workers if no budget had ended, so they do not count against the capacity.
+  u64 handed_back_ = 0;
   u32 machine_;
   bool spans_machines_;
   const roster& participants_;

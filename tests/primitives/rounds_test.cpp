@@ -176,6 +176,27 @@ TEST_CASE("what a task leaves to the next round is kept when a budget ends, past
   CHECK(queue.remaining().next_round.size() == 20);
 }
 
+TEST_CASE("a search that fits the capacity still does when a budget interrupts it") {
+  const bool is_interrupted = GENERATE(false, true);
+  constexpr int children = 5000;  // fit a worker's stack, and are more than it takes at once
+  usher::arbiter arbiter{rig_options()};
+  const usher::work_queue<int> queue{arbiter, {}, {.capacity = 10}};
+  queue.push(0);
+  queue.close();
+  int runs = 0;
+  const auto search = [&](int /*task*/, const usher::worker<int>& worker) {
+    if (runs == 0) {
+      worker.push_n(children, [](int i) { return i; });
+      if (is_interrupted) std::this_thread::sleep_for(100ms);
+    }
+    if (++runs % 1000 == 2) worker.push_next(0);
+  };
+  while (is_interrupted && runs == 0) REQUIRE(queue.drain_for(100ms, search) == errc::timed_out);
+  CHECK(queue.drain(search) == errc::finished);
+  CHECK(runs == children + 1);
+  CHECK(queue.remaining().next_round.size() == children / 1000);
+}
+
 TEST_CASE("tasks for the next round count against the capacity") {
   usher::arbiter arbiter{rig_options()};
   const usher::work_queue<int> queue{arbiter, {}, {.capacity = 10}};

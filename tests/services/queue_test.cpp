@@ -116,6 +116,35 @@ TEST_CASE("only a hand-back may overdraw the capacity") {
   CHECK(take_all(queue) == numbers(0, 7));
 }
 
+TEST_CASE("what was handed back takes nobody's room, and leaves none behind") {
+  const sender from = GENERATE(sender::worker, sender::host);
+  const u32 who = from == sender::host ? host : 0;
+  queue_rig queue{0, {}, 2};
+  const auto check_room_for_two = [&] {
+    CHECK(queue.push(who, numbers(0, 2), from) == errc::ok);
+    CHECK(queue.push(who, one_task, from) == errc::full);
+  };
+  queue.push(host, one_task, sender::host);
+  queue.take(0);
+  REQUIRE(queue.push(0, numbers(0, 5), sender::hand_back) == errc::ok);
+
+  SECTION("while it is in the pool") { check_room_for_two(); }
+  SECTION("once it has been taken, though other tasks are left") {
+    REQUIRE(queue.push(who, one_task, from, 0, next_round_only) == errc::ok);
+    REQUIRE(take_all(queue).size() == 5);
+    CHECK(queue.push(who, one_task, from) == errc::ok);
+    CHECK(queue.push(who, one_task, from) == errc::full);
+  }
+  SECTION("once a cancel has dropped it") {
+    queue.ask(host, queue_op::cancel, first_round);
+    queue.settle(0, 1);
+    REQUIRE(queue.ask(host, queue_op::reset, first_round + 1).code == errc::ok);
+    queue.push(host, one_task, sender::host);
+    queue.take(0, first_round + 1);
+    check_room_for_two();
+  }
+}
+
 TEST_CASE("tasks survive being moved out of their chunks") {
   queue_rig queue;
   std::mt19937 random{1};
