@@ -4,6 +4,11 @@
 #include <utility>
 
 namespace usher::detail {
+namespace {
+
+constexpr auto is_released = [](const auto& entry) { return entry.second.expired(); };
+
+}  // namespace
 
 std::shared_ptr<char> device_arrays::allocate(u64 bytes) {
   const relaxed_capture relaxed;
@@ -35,14 +40,13 @@ void device_arrays::download(void* to, const char* from, u64 bytes) {
 
 bool device_arrays::may_have_released() const {
   const std::unique_lock lock{mutex_, std::try_to_lock};
-  return !lock || std::ranges::any_of(arrays_, [](const auto& a) { return a.second.expired(); });
+  return !lock || std::ranges::any_of(arrays_, is_released);
 }
 
 void device_arrays::free_released() noexcept {
   for (;;) {
     std::unique_lock lock{mutex_};
-    const auto found =
-        std::ranges::find_if(arrays_, [](const auto& a) { return a.second.expired(); });
+    const auto found = std::ranges::find_if(arrays_, is_released);
     if (found == arrays_.end()) return;
     const CUdeviceptr address = arrays_.extract(found).key();
     lock.unlock();

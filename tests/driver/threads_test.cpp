@@ -32,6 +32,21 @@ class interruption {
   bool was_held_ = false;
 };
 
+/// Holds up the next call of a driver function until `rival`, on a thread of its own, has returned.
+class overtaking {
+ public:
+  overtaking(const std::string& function, const std::function<void()>& rival) {
+    stand_in::before_next(function, [this, rival] { has_returned_ = returns(call_, rival); });
+  }
+
+  /// False if the rival had to wait for that call, or the call never came.
+  [[nodiscard]] bool has_returned() const { return has_returned_; }
+
+ private:
+  std::future<void> call_;
+  bool has_returned_ = false;
+};
+
 /// A launch up to its kernel, which the stand-in could not run.
 void begin_launch(const usher::participant& who) {
   const std::shared_ptr<void> in_context = access::begin_launch(who);
@@ -72,12 +87,9 @@ TEST_CASE("a buffer with nothing on a card is destroyed while a free there waits
   std::optional<usher::local_buffer<int>> used{std::in_place, arbiter, 4};
   std::optional<usher::local_buffer<int>> unused{std::in_place, arbiter, 4};
   static_cast<void>(used->ref(gpu));
-  std::future<void> destroying;
-  bool has_returned = false;
-  stand_in::before_next("cuMemFree",
-                        [&] { has_returned = returns(destroying, [&] { unused.reset(); }); });
+  overtaking destroying{"cuMemFree", [&] { unused.reset(); }};
   used.reset();
-  CHECK(has_returned);
+  CHECK(destroying.has_returned());
 }
 
 TEST_CASE("a buffer is destroyed while an allocation on a busy card is blocked") {
@@ -88,12 +100,9 @@ TEST_CASE("a buffer is destroyed while an allocation on a busy card is blocked")
   std::optional<usher::local_buffer<int>> old{std::in_place, arbiter, 4};
   const work kernel{gpu.stream()};
   gpu.watch(gpu.stream());
-  std::future<void> destroying;
-  bool has_returned = false;
-  stand_in::before_next("cuMemAlloc",
-                        [&] { has_returned = returns(destroying, [&] { old.reset(); }); });
+  overtaking destroying{"cuMemAlloc", [&] { old.reset(); }};
   static_cast<void>(fresh.ref(gpu));
-  CHECK(has_returned);
+  CHECK(destroying.has_returned());
 }
 
 TEST_CASE("a buffer is freed while a launch waits for another participant's context") {
@@ -104,12 +113,9 @@ TEST_CASE("a buffer is freed while a launch waits for another participant's cont
   const usher::participant whole = arbiter.attach_stream(nullptr);
   std::optional<usher::local_buffer<int>> scratch{std::in_place, arbiter, 4};
   static_cast<void>(scratch->ref(parts[0]));
-  std::future<void> destroying;
-  bool has_returned = false;
-  stand_in::before_next("cuStreamIsCapturing",
-                        [&] { has_returned = returns(destroying, [&] { scratch.reset(); }); });
+  overtaking destroying{"cuStreamIsCapturing", [&] { scratch.reset(); }};
   begin_launch(whole);
-  CHECK(has_returned);
+  CHECK(destroying.has_returned());
 }
 
 TEST_CASE("a participant keeps its context while another's launch loads kernels into it") {

@@ -191,7 +191,12 @@ TEST_CASE("a search that fits the capacity still does when a budget interrupts i
     }
     if (++runs % 1000 == 2) worker.push_next(0);
   };
-  while (is_interrupted && runs == 0) REQUIRE(queue.drain_for(100ms, search) == errc::timed_out);
+  if (is_interrupted) {
+    until_prompt([&] {
+      REQUIRE(queue.drain_for(100ms, search) == errc::timed_out);
+      return runs != 0;
+    });
+  }
   CHECK(queue.drain(search) == errc::finished);
   CHECK(runs == children + 1);
   CHECK(queue.remaining().next_round.size() == children / 1000);

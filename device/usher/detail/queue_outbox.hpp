@@ -123,7 +123,7 @@ template <class Lanes>
 USHER_INLINE errc empty_outbox(Lanes group, const queue_port& q, workspace& own, bool is_last) {
   const u32 count = smaller(own.outbox, outbox_capacity(q.stride));
   if (count == 0) return errc::ok;
-  // Once the budget has ended the worker cannot wait for room, so it may overdraw the capacity.
+  // The end of a budget must lose no task, so the outbox may then overdraw the capacity.
   const bool is_leaving = own.deadline != never && now() >= own.deadline;
   const outbox_view box{own.memory, count, is_leaving ? sender::hand_back : sender::worker};
   const reply sent = send_outbox(group, q, box, is_last);
