@@ -55,14 +55,14 @@ class worker {
     if (first >= capacity) detail::block::fetch_add(&workspace_->count, 0 - asked);
     auto* stack =
         reinterpret_cast<detail::padded<T>*>(detail::in_global_memory(workspace_->memory));
-    u32 position = workspace_->bottom + first;
+    const u32 start = workspace_->bottom + first;
     int made = 0;
     detail::unwinding_guard guard{[&] {
       detail::close_gap(*workspace_, first + static_cast<u32>(made), static_cast<u32>(fits - made),
                         stride);
     }};
-    for (; made < fits; ++made, ++position) {
-      if (position >= capacity) position -= capacity;
+    for (; made < fits; ++made) {
+      const u32 position = detail::wrapped(start + static_cast<u32>(made), capacity);
       new (stack + position) detail::padded<T>{make(int{made})};
     }
     guard.dismiss();

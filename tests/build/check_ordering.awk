@@ -9,7 +9,6 @@
 #   start                       the kernel's entry
 #   send                        a message to the arbiter: a two-word store at system scope
 #   acquire, poll               a two-word load at system scope, acquiring or relaxed
-#   flag_acquire                a one-word acquiring load at system scope
 #   fault                       a one-word store at system scope: a failure, or a pipe's flag
 #   fault_fence                 a system fence straight after that, which nearly every kernel has
 #   fence                       any other system fence
@@ -22,7 +21,6 @@ function event_of(instruction) {
   if (instruction ~ /^st\.relaxed\.sys.*\.v2\./) return "send"
   if (instruction ~ /^st\.relaxed\.sys/) return "fault"
   if (instruction ~ /^ld\.acquire\.sys.*\.v2\./) return "acquire"
-  if (instruction ~ /^ld\.acquire\.sys/) return "flag_acquire"
   if (instruction ~ /^ld\.relaxed\.sys.*\.v2\./) return "poll"
   if (instruction ~ /^fence\.(acq_rel|sc)\.sys/) return previous == "fault" ? "fault_fence" : "fence"
   if (instruction ~ /^fence\.(acq_rel|sc)\.gpu/) return "local_fence"

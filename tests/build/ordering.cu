@@ -178,21 +178,27 @@ extern "C" __global__ void queue_cancel(usher::work_queue_ref<int> tasks) {
   tasks.cancel();
 }
 
-// A tray's messages are fenced before its flag is set, on both ways of sending.
+// A tray's messages are fenced before its flag is set, on each way of sending.
 extern "C" __global__ void pipe_ship(detail::pipe_port pipes, detail::full_tray tray) {
   RULE("some write fault");
   RULE("never write fault unless fence");
   detail::ship_trays(detail::whole_warp::here(), pipes, tray, 0);
 }
 
-extern "C" __global__ void pipe_send_at_once(detail::pipe_port pipes) {
+extern "C" __global__ void pipe_send_at_once(detail::pipe_port pipes, const char* messages) {
   RULE("some start fault");
   RULE("never start fault unless fence");
-  detail::try_send_tray(detail::whole_warp::here(), pipes, 0, 1, 0, [](char* tray) { *tray = 1; });
+  detail::try_send_tray(detail::whole_warp::here(), pipes, 0, messages, 1, 0);
+}
+
+extern "C" __global__ void pipe_run(detail::pipe_port pipes, const char* messages, unsigned count) {
+  RULE("some write fault");
+  RULE("never write fault unless fence");
+  detail::place_run(detail::whole_warp::here(), pipes, 0, messages, count, 0);
 }
 
 extern "C" __global__ void pipe_poll(detail::pipe_port pipes) {
-  RULE("some start flag_acquire");
+  RULE("some start acquire");
   detail::claim_tray(detail::whole_warp::here(), pipes, 0, 1, {});
 }
 

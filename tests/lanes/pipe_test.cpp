@@ -47,6 +47,18 @@ void send_number(lane_group group, const detail::pipe_port& p, u32 number) {
   }
 }
 
+/// Up to three trays' worth, so that a run has whole trays and parts on either side.
+void send_run(lane_group group, const detail::pipe_port& p, std::atomic<u32>& next, u32 count) {
+  std::vector<u32> numbers(count);
+  std::iota(numbers.begin(), numbers.end(),
+            detail::by_leader(group, [&] { return next.fetch_add(count); }));
+  for (u32 done = 0; done != count;) {
+    while (!detail::find_room(group, p, 0)) std::this_thread::yield();
+    done += detail::place_run(group, p, 0, reinterpret_cast<const char*>(&numbers[done]),
+                              count - done, 0);
+  }
+}
+
 TEST_CASE("lanes in any groups send each message once, across the wrap point", "[lanes]") {
   const u64 seed = GENERATE(range(0U, 3U));
   constexpr int steps = 10;
@@ -59,8 +71,14 @@ TEST_CASE("lanes in any groups send each message once, across the wrap point", "
   rig.run([&](u32 warp, lane_group lanes) {
     const detail::pipe_port p = pipe.port(warp == 1 ? 1 : 0);
     if (warp != 1) {
-      diverge(lanes, seed * 3 + warp, steps,
-              [&](lane_group group, std::mt19937_64& /*own*/) { send_number(group, p, sent++); });
+      diverge(lanes, seed * 3 + warp, steps, [&](lane_group group, std::mt19937_64& own) {
+        const u32 length = detail::from_leader(group, static_cast<u32>(own() % 48));
+        if (length <= 24) {
+          send_run(group, p, sent, length);
+        } else {
+          send_number(group, p, sent++);
+        }
+      });
       lanes.sync();
       u32 end = 0;
       const bool leads = detail::leads(lanes);

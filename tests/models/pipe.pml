@@ -4,7 +4,8 @@
  *
  * Mirrors  pipe_window, begin_poll                          device/usher/detail/pipe_protocol.hpp
  *          try_place, finish_positions, ship_trays,
- *          find_room, close_tray, try_send_tray             pipe_send.hpp
+ *          place_run, find_room, close_tray,
+ *          try_send_tray                                    pipe_send.hpp
  *          claim_tray, poll_pipe, free_tray                 pipe_receive.hpp
  *          run, send_to_others, serve, finish, end_pipes    mailbox_phase.hpp
  *
@@ -14,7 +15,7 @@
  * something, which turns a livelock into a deadlock.
  *
  * Variants SPINS                 groups poll at any time, as in the code; a hang goes unseen
- *          FLUSHES               senders also close trays and send whole ones, as a queue's do
+ *          FLUSHES               senders also close trays and write some directly, as a queue's do
  *          BOTH_WAYS             two groups and one fill each other's pipes, for one phase
  * Checks   each message is handled once, in its own phase, as it was written; a pipe adds at most
  *          one to `settled`, and only when no tray is unclaimed or to come; everybody finishes.
@@ -220,6 +221,11 @@ inline try_place() {
   }
   if
   :: placed == 0
+#ifdef FLUSHES
+     /* place_run, which treats part of a tray as try_place does. */
+  :: d_step { placed == PER_TRAY && offset_of(at) == 0 -> write_messages(false, placed); skip }
+     d_step { count = placed; publish_tray(); at = 0; count = 0; placed = 0 }
+#endif
   :: d_step { placed != 0 -> write_messages(true, placed); skip }
      if
      :: d_step { offset_of(at) + placed <= PER_TRAY -> finish_positions(placed, 0); placed = 0 }

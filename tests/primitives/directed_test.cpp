@@ -13,6 +13,7 @@ class brood {
   brood(usher::arbiter& arbiter, const std::vector<usher::participant>& all, u32 height, u32 fanout,
         const usher::work_queue_options& options)
       : queue{arbiter, {}, options},
+        owners{static_cast<u32>(all.size())},
         all_{all},
         counts_{arbiter, mail_counts},
         root_{0, height},
@@ -27,12 +28,20 @@ class brood {
   }
 
   void launch(const usher::participant& p, usher::duration budget = 600s) const {
-    launch_team(p, breed{queue.ref(p), counts_.ref(p), p.index(), static_cast<u32>(all_.size()),
-                         fanout_, stays_local, budget});
+    launch_team(
+        p, breed{queue.ref(p), counts_.ref(p), p.index(), owners, fanout_, stays_local, budget});
   }
 
   void launch_all() const {
     for (const usher::participant& p : all_) launch(p);
+  }
+
+  void await_tasks(u64 least) const {
+    await("the early participants' share", [&] {
+      u64 tasks = 0;
+      for (const usher::participant_stats& row : queue.stats().participants) tasks += row.tasks;
+      return tasks > least;
+    });
   }
 
   void check() const {
@@ -40,7 +49,7 @@ class brood {
     for (std::vector<seed> left{root_}; !left.empty();) {
       const seed s = left.back();
       left.pop_back();
-      const u64 owner = stays_local ? 0 : s.name % all_.size();
+      const u64 owner = stays_local ? 0 : s.name % owners;
       ++expected[owner * mail_counts + handled];
       expected[owner * mail_counts + checksum] += s.name;
       for (u32 i = 0; i < fanout_ && s.height != 0; ++i) left.push_back(s.child(i));
@@ -49,6 +58,7 @@ class brood {
   }
 
   usher::work_queue<seed> queue;
+  u32 owners;  // the first participants, which get all the tasks
   bool stays_local = false;
 
  private:
@@ -78,6 +88,18 @@ TEST_CASE("tasks that each send many more fill every pipe, and all run") {
   run.check();
 }
 
+TEST_CASE("outboxes that are all for one receiver arrive whole, whether or not it keeps up") {
+  rig rig;
+  const bool is_late = GENERATE(false, true);
+  brood run{rig.arbiter, rig.participants, 2, 500, {.pinned_bytes = least_piped_bytes}};
+  run.owners = 2;
+  run.launch(rig[0]);
+  if (is_late) run.await_tasks(55'000);  // most of a quarter, with as many sent
+  run.launch(rig[1]);
+  rig.arbiter.wait();
+  run.check();
+}
+
 TEST_CASE("a single task is passed round, in round after round") {
   rig rig;
   brood run{rig.arbiter, rig.participants, 500, 1, {}};
@@ -95,11 +117,7 @@ TEST_CASE("senders go on while a receiver has not started") {
   const brood run{rig.arbiter, rig.participants, 2, 700, {.pinned_bytes = least_piped_bytes}};
   for (const std::size_t i : {0U, 2U}) run.launch(rig[i]);
   // They can run four ninths of the tasks, and send many times a pipe's worth meanwhile.
-  await("the early participants' share", [&] {
-    u64 tasks = 0;
-    for (const usher::participant_stats& row : run.queue.stats().participants) tasks += row.tasks;
-    return tasks > 190'000;
-  });
+  run.await_tasks(190'000);
   run.launch(rig[1]);
   rig.arbiter.wait();
   run.check();

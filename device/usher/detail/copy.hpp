@@ -51,6 +51,16 @@ USHER_INLINE void copy_pieces(Lanes group, char* to, const char* from, u32 bytes
   }
 }
 
+/// Copies `count` padded tasks.
+template <class Lanes>
+USHER_INLINE void copy_padded(Lanes group, char* to, const char* from, u32 count, u32 stride) {
+  if (stride >= 16) {
+    copy_pieces<16>(group, to, from, count * stride);
+  } else {
+    copy_pieces<4>(group, to, from, count * stride);
+  }
+}
+
 /// Copies between two places in global memory that both start a piece of 16 bytes, and have room
 /// for the rest of the last.
 template <class Lanes>

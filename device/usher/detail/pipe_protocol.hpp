@@ -4,7 +4,8 @@
 // flag that the sender writes and a `freed` flag that the receiver writes. The sender keeps a copy
 // of the ring in its own memory, where lanes fill trays a message at a time. A tray then crosses
 // the bus whole. A position counts the messages of a pipe, modulo 2^32; a tray that is shipped
-// part-filled skips the rest of its positions.
+// part-filled skips the rest of its positions. A group that has all of a tray's messages at hand
+// writes them straight to pinned memory.
 //
 // Invariants
 //  1. A flag holds the position at which its tray's lap of the ring ends. So a flag is never
@@ -195,6 +196,31 @@ struct pipe_port {
  private:
   [[nodiscard]] USHER_INLINE u32* counts() const {
     return reinterpret_cast<u32*>(&sending(shape.others()));
+  }
+};
+
+/// A lane's share of a poll: the flags of two neighbouring trays. One instruction then reads them
+/// all, and a second would have to wait wherever it met the first in a cache line.
+struct flag_pair {
+  u32 position;  // of the first tray
+  u32 before;    // 1 if the poll starts at the second tray of the group's first pair
+  bool is_read;
+
+  /// For a poll of at most `trays` from `limit` on.
+  template <class Lanes>
+  USHER_INLINE static flag_pair of(Lanes group, pipe_shape shape, u32 limit, u32 trays) {
+    const u32 before = shape.tray_of(limit) % 2;
+    const u32 ahead = 2 * rank_in(group);
+    return {limit + ((ahead - before) << shape.tray_bits), before,
+            ahead < smaller(trays, shape.trays())};
+  }
+
+  /// How many trays in a row, from the poll's start, have a flag that is as expected.
+  template <class Lanes>
+  [[nodiscard]] USHER_INLINE u32 count_found(Lanes group, bool first, bool second) const {
+    const u32 firsts = count_leading(group, is_read && (first || rank_in(group) < before));
+    const u32 seconds = count_leading(group, is_read && second);
+    return smaller(2 * firsts, 2 * seconds + 1) - before;
   }
 };
 

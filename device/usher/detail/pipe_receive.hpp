@@ -35,21 +35,25 @@ USHER_INLINE claimed_tray poll_pipe(Lanes group, const pipe_port& p, u32 peer, u
                                     pipe_phase phase) {
   pipe_cursor& cursor = p.receiving(peer);
   const pipe_view pipe = p.pipe_from(peer);
-  const u32 position = limit + rank_in(group) * p.shape.per_tray();
+  const flag_pair mine = flag_pair::of(group, p.shape, limit, most_trays);
+  const auto* flags = reinterpret_cast<const line*>(pipe.ready(p.shape.tray_of(mine.position)));
+  const u32 lap = p.shape.lap_end(mine.position);
   const bool follows = phase.settled != nullptr && leads(group);
   const bool had_ended = follows && load(&cursor.note) == phase.number;
-  u64 flag = 0;
+  line ready{};
   u32 found = 0;
   bool ends = false;
   do {
     const u64 end = follows ? wire_load(pipe.end()) : 0;
-    const bool looks = rank_in(group) < p.shape.trays();
-    if (looks) flag = wire_load_acquire(pipe.ready(p.shape.tray_of(position)));
-    found = count_leading(group, looks && flag >> 32 == p.shape.lap_end(position));
+    if (mine.is_read) ready = wire_load_acquire(flags);
+    found = mine.count_found(group, ready.first >> 32 == lap, ready.second >> 32 == lap);
     ends = follows && end == (u64{phase.number} << 32 | (limit + found * p.shape.per_tray()));
   } while (found == 0 && !any_of(group, ends) && --tries != 0);
 
-  if (rank_in(group) < found) store(p.head(peer, position), static_cast<u32>(flag));
+  const u32 ahead = 2 * rank_in(group) - mine.before;
+  u32* heads = p.head(peer, mine.position);
+  if (ahead < found) store(heads, static_cast<u32>(ready.first));
+  if (ahead + 1 < found) store(heads + 1, static_cast<u32>(ready.second));
   group.sync();
   if (leads(group)) {
     const u32 kept = smaller(found, 1U);
@@ -61,6 +65,7 @@ USHER_INLINE claimed_tray poll_pipe(Lanes group, const pipe_port& p, u32 peer, u
     if (ends || found > 1) fence_local();  // pairs with the acquire in claim_tray
     store(&cursor.window, opened.bits);
   }
+  const u64 flag = mine.before == 0 ? ready.first : ready.second;
   const u32 head = group.shuffle(static_cast<u32>(flag), first_lane(group.mask));
   return {peer, limit, {found == 0 ? 0 : head}};
 }

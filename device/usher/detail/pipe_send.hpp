@@ -79,36 +79,61 @@ USHER_INLINE full_tray try_place(Lanes group, const pipe_port& p, bool& pending,
   return finish_positions(p, peer, position, smaller(rank, offset) + 1, 0);
 }
 
+/// Places up to `count` messages that lie together, with one claim, and ships the trays that they
+/// complete. Returns how many the window had room for.
+template <class Lanes>
+USHER_INLINE u32 place_run(Lanes group, const pipe_port& p, u32 peer, const char* messages,
+                           u32 count, u32 label) {
+  const pipe_window window{
+      by_leader(group, [&] { return fetch_add(&p.sending(peer).window, u64{count} << 32); })};
+  if (window.room() <= 0) return 0;
+  const u32 placed = smaller(count, static_cast<u32>(window.room()));
+  const u32 per_tray = p.shape.per_tray();
+  const u32 before_whole = (0 - window.next()) & (per_tray - 1);
+  USHER_NO_UNROLL
+  for (u32 done = 0, part = 0; done < placed; done += part) {
+    const u32 position = window.next() + done;
+    part = smaller(placed - done, per_tray - (position & (per_tray - 1)));
+    char* to = part == per_tray ? p.pipe_to(peer).messages(p.shape.tray_of(position))
+                                : p.staged(peer, position);
+    copy_padded(group, to, messages + u64{done} * p.shape.stride, part, p.shape.stride);
+    group.sync();
+    if (part == per_tray) continue;
+    const full_tray tray =
+        leads(group) ? finish_positions(p, peer, position, part, 0) : full_tray{};
+    if (any_of(group, tray.count != 0)) ship_trays(group, p, tray, label);
+  }
+  // The whole trays share a fence.
+  for (u32 start = before_whole + rank_in(group) * per_tray; start + per_tray <= placed;
+       start += size_of(group) * per_tray) {
+    publish_tray(p, {peer, window.next() + start, per_tray}, label);
+  }
+  return placed;
+}
+
 /// Whether the window to `peer` has room. If it has none, this opens it as far as trays are free.
 template <class Lanes>
 USHER_OUTLINE bool find_room(Lanes group, const pipe_port& p, u32 peer) {
-  constexpr u32 flags_each = on_gpu ? 2 : 4;
+  // Waiting senders write a window's trays all at once, and the card's reads queue up behind them.
+  constexpr u32 most_opened = 40;
   pipe_cursor& cursor = p.sending(peer);
   pipe_window window{from_leader(group, load(&cursor.window))};
   if (window.needs_poll()) window = begin_poll(group, cursor);
   if (!window.needs_poll()) return window.room() > 0;
 
   const pipe_view pipe = p.pipe_to(peer);
-  bool is_free[flags_each];
-  USHER_UNROLL
-  for (u32 k = 0; k < flags_each; ++k) {
-    const u32 ahead = k * size_of(group) + rank_in(group);
-    const u32 position = window.limit() + ahead * p.shape.per_tray();
-    // Relaxed: only stores follow, and a GPU performs none ahead of the branch that guards it.
-    is_free[k] = ahead < p.shape.trays() &&
-                 wire_load(pipe.freed(p.shape.tray_of(position))) == p.shape.lap_start(position);
-  }
-  u32 found = 0;
-  USHER_UNROLL
-  for (u32 k = 0; k < flags_each; ++k) {
-    const u32 more = count_leading(group, is_free[k]);
-    if (found == k * size_of(group)) found += more;
-  }
+  const flag_pair mine = flag_pair::of(group, p.shape, window.limit(), most_opened);
+  const auto* flags = reinterpret_cast<const line*>(pipe.freed(p.shape.tray_of(mine.position)));
+  // Relaxed, as is the window: only stores follow, and a GPU performs none ahead of the branch that
+  // guards it.
+  const line freed = mine.is_read ? wire_load(flags) : line{};
+  const u32 lap = p.shape.lap_start(mine.position);
+  const u32 found = mine.count_found(group, freed.first == lap, freed.second == lap);
   group.sync();
   if (leads(group)) {
     if (found != 0 || load(&cursor.note) == 0) store(&cursor.note, found != 0 ? 0 : now());
     const u32 limit = window.limit() + found * p.shape.per_tray();
-    store_release(&cursor.window, pipe_window::of(window.limit(), limit).bits);
+    store(&cursor.window, pipe_window::of(window.limit(), limit).bits);
   }
   return found != 0;
 }
@@ -132,11 +157,11 @@ USHER_INLINE full_tray close_tray(const pipe_port& p, u32 peer, u32& end) {
   }
 }
 
-/// Sends up to a tray of messages at once, if no tray is being filled: `fill(address)` writes them
-/// straight to pinned memory. Returns false, having done nothing, if it cannot.
-template <class Lanes, class Fill>
-USHER_INLINE bool try_send_tray(Lanes group, const pipe_port& p, u32 peer, u32 count, u32 label,
-                                Fill fill) {
+/// Sends a few messages as a tray of their own, which is the quickest way, if no tray is being
+/// filled. Returns false, having done nothing, if it cannot.
+template <class Lanes>
+USHER_INLINE bool try_send_tray(Lanes group, const pipe_port& p, u32 peer, const char* messages,
+                                u32 count, u32 label) {
   const pipe_window window{by_leader(group, [&] {
     u64* word = &p.sending(peer).window;
     const pipe_window seen{load(word)};
@@ -145,7 +170,8 @@ USHER_INLINE bool try_send_tray(Lanes group, const pipe_port& p, u32 peer, u32 c
     return claimed ? seen.bits : 0;
   })};
   if (window.room() <= 0) return false;
-  fill(p.pipe_to(peer).messages(p.shape.tray_of(window.next())));
+  copy_block(group, p.pipe_to(peer).messages(p.shape.tray_of(window.next())), messages,
+             count * p.shape.stride);
   group.sync();
   if (leads(group)) publish_tray(p, {peer, window.next(), count}, label);
   return true;

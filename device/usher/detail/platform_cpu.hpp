@@ -162,7 +162,6 @@ USHER_INLINE void nap(u32 rounds, u32 /*nanoseconds*/) {
   }
 }
 
-USHER_INLINE u32 opaque(u32 value) { return value; }
 USHER_INLINE int exceptions_in_flight() { return std::uncaught_exceptions(); }
 
 USHER_INLINE u32 count_bits(u32 mask) { return static_cast<u32>(std::popcount(mask)); }

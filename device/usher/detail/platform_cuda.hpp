@@ -131,12 +131,6 @@ USHER_INLINE u64 wire_load(const u64* p) {
   return v;
 }
 
-USHER_INLINE u64 wire_load_acquire(const u64* p) {
-  u64 v;
-  asm volatile("ld.acquire.sys.global.b64 %0, [%1];" : "=l"(v) : "l"(global(p)) : "memory");
-  return v;
-}
-
 USHER_INLINE void wire_store(u64* p, u64 v) {
   asm volatile("st.relaxed.sys.global.b64 [%0], %1;" ::"l"(global(p)), "l"(v) : "memory");
 }
@@ -169,12 +163,6 @@ USHER_INLINE void spin_for(u32 count) {
 USHER_INLINE void nap(u32 rounds, u32 nanoseconds) {
   const u32 length = nanoseconds + smaller(rounds >> 8, 64U) * 128;
   if (length != 0) __nanosleep(length);
-}
-
-/// Hides from the compiler what it knows of a value.
-USHER_INLINE u32 opaque(u32 value) {
-  asm volatile("" : "+r"(value));
-  return value;
 }
 
 USHER_INLINE int exceptions_in_flight() { return 0; }

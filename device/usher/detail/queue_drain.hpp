@@ -47,7 +47,8 @@ class drain_loop {
       const next_tasks next = choose(group, width);
       cause = next.cause;
       if (cause != errc::ok) break;
-      const padded<T> held = *next.task;
+      const padded<T> held = task_at(next.task);
+      probe_deque(group);
       group.sync();  // the tasks are out before pushes overwrite them
       const bool has_task = width == 1 || rank_in(group) < next.count;
       helper.running_ = width == 1 ? size_of(group) : next.count;
@@ -61,7 +62,7 @@ class drain_loop {
   /// The block's first warp keeps the workspace, and the whole block runs each task.
   template <class Run>
   USHER_INLINE errc run_by_block(u64 budget, Run& run) {
-    USHER_BLOCK_SHARED const padded<T>* task;
+    USHER_BLOCK_SHARED char* task;
     USHER_BLOCK_SHARED errc cause;
     const auto group = whole_warp::here();
     const bool keeps_workspace = block::rank() < warp_width;
@@ -73,6 +74,7 @@ class drain_loop {
       if (keeps_workspace) {
         const next_tasks next = mine == errc::ok ? choose(group, 1) : next_tasks{mine, 0, nullptr};
         mine = next.cause;
+        if (mine == errc::ok) probe_deque(group);
         if (has_ended(mine)) mine = conclude(mine, close(group));
         if (leads(group)) {
           task = next.task;
@@ -81,7 +83,7 @@ class drain_loop {
       }
       require_whole_block(q_.at.to);
       if (cause != errc::ok) break;
-      const padded<T> held = *task;
+      const padded<T> held = task_at(task);
       require_whole_block(q_.at.to);
       run(held.task, helper);
       require_whole_block(q_.at.to);
@@ -98,7 +100,7 @@ class drain_loop {
   struct next_tasks {
     errc cause;
     u32 count;
-    const padded<T>* task;  // this lane's; a lane without one gets the last
+    char* task;  // this lane's; a lane without one gets the last
   };
 
   USHER_INLINE static bool has_ended(errc cause) {
@@ -117,60 +119,73 @@ class drain_loop {
     return outcome;
   }
 
-  /// Pops the next tasks. The usual way through touches only the workspace. It calls run_upkeep
-  /// when a tick is due, a deque could use its surplus, the stack and inbox are empty or one is too
-  /// full, the inbox's turn is over, or the outbox has tasks.
+  /// Pops the next tasks. The usual way through touches only the workspace, and has few steps that
+  /// depend on one another: each waits its turn behind the arithmetic of other warps' tasks.
   template <class Lanes>
   USHER_INLINE next_tasks choose(Lanes group, u32 width) {
     const u32 time = cycles();
     const bool due = time - last_tick_ > tick_cycles;
     worker_view own = workspace_;
-    // Against a limit that is known only now, so that ptxas does not wait for the probe earlier.
-    const u32 most = larger(own.count, own.inbox);
-    const bool wanted = probe_ < opaque(most > width ? 1 : 0);
     // Sharing costs more than a short task, so under two warps' worth is a reason only at a tick.
-    const bool is_worth_it = wanted && most >= 2 * width;
-    const bool calm = (own.inbox != 0 ? own.turn : own.count) != 0 &&
-                      own.count <= spill_level(stride) && own.inbox <= inbox_spill_level(stride) &&
-                      own.outbox == 0;
-    if (!all_of(group, calm && !(leads(group) && (due || is_worth_it)))) {
-      const errc cause = run_upkeep<stride>(group, q_, workspace_, width, {due, wanted, deque_});
-      if (cause != errc::ok) return {cause, 0, nullptr};
-      if (due) last_tick_ = time;
-      own = workspace_;
+    const u32 most = due ? 0 : probe_ == 0 ? 2 * width - 1 : spill_level(stride);
+    if (any_of(group, (own.inbox | own.outbox) != 0 || own.count - 1 >= most)) {
+      if (any_of(group, needs_upkeep(own, width) || (due && leads(group)))) {
+        const bool wanted = probe_ == 0 && larger(own.count, own.inbox) > width;
+        if (due) last_tick_ = time;
+        const errc cause = run_upkeep<stride>(group, q_, workspace_, width, {due, wanted, deque_});
+        if (cause != errc::ok) return {cause, 0, nullptr};
+        own = workspace_;
+      }
+      if (own.inbox != 0) return pop_kept(group, own, width);
     }
-    // Look at one deque now and use the word after the task, which hides the load's latency.
-    deque_ = q_.random_deque(time);
-    if (leads(group)) probe_ = static_cast<u32>(load(&q_.deque_at(deque_).word));
-
-    const u32 count = smaller(own.inbox != 0 ? own.inbox : own.count, width);
-    const u32 mine = smaller(rank_in(group), count - 1);
-    const task_ring stack{own.memory, own.bottom, stack_capacity(stride)};
-    task_ring at = stack.after(own.count - count + mine);
-    group.sync();
-    if (leads(group)) workspace_.tasks_run = own.tasks_run + count;
-    if (own.inbox == 0) {
-      if (leads(group)) workspace_.count = own.count - count;
-    } else {
-      at = pop_kept(group, count, mine);
-    }
-    return {errc::ok, count,
-            reinterpret_cast<const padded<T>*>(in_global_memory(at.base)) + at.first};
+    return pop_stacked(group, own, width);
   }
 
-  /// Takes `count` tasks out of the inbox, and returns the place of the one numbered `mine`.
+  /// Whether a deque could use the worker's surplus, the stack and inbox are empty or one is too
+  /// full, the inbox's turn is over, or the outbox has tasks.
+  [[nodiscard]] USHER_INLINE bool needs_upkeep(const worker_view& own, u32 width) const {
+    return (probe_ == 0 && larger(own.count, own.inbox) >= 2 * width) ||
+           (own.inbox != 0 ? own.turn : own.count) == 0 || own.count > spill_level(stride) ||
+           own.inbox > inbox_spill_level(stride) || own.outbox != 0;
+  }
+
   template <class Lanes>
-  USHER_INLINE task_ring pop_kept(Lanes group, u32 count, u32 mine) {
-    workspace& own = workspace_;
-    const bool oldest = own.order != kept_order::newest_first;
-    const task_ring inbox = inbox_of(own);
+  USHER_INLINE next_tasks pop_stacked(Lanes group, const worker_view& own, u32 width) {
+    const u32 count = smaller(own.count, width);
+    const u32 mine = own.bottom + smaller(own.count - count + rank_in(group), own.count - 1);
+    group.sync();
+    if (leads(group)) {
+      workspace_.count = own.count - count;
+      workspace_.tasks_run = own.tasks_run + count;
+    }
+    return {errc::ok, count, own.memory + u64{wrapped(mine, stack_capacity(stride))} * stride};
+  }
+
+  template <class Lanes>
+  USHER_INLINE next_tasks pop_kept(Lanes group, const worker_view& own, u32 width) {
+    const u32 count = smaller(own.inbox, width);
+    const u32 mine = smaller(rank_in(group), count - 1);
+    const bool oldest = workspace_.order != kept_order::newest_first;
+    const task_ring inbox = inbox_of(workspace_);
     const task_ring at = inbox.after(oldest ? mine : own.inbox - count + mine);
     edit(group, [&] {
-      own.inbox -= count;
-      own.turn -= smaller(own.turn, count);
-      if (oldest) own.inbox_bottom = inbox.after(count).first;
+      workspace_.inbox = own.inbox - count;
+      workspace_.turn = own.turn - smaller(own.turn, count);
+      workspace_.tasks_run = own.tasks_run + count;
+      if (oldest) workspace_.inbox_bottom = inbox.after(count).first;
     });
-    return at;
+    return {errc::ok, count, at.base + u64{at.first} * stride};
+  }
+
+  /// Reads one deque's word, which `choose` uses after the task. That hides the load's latency.
+  template <class Lanes>
+  USHER_INLINE void probe_deque(Lanes group) {
+    deque_ = q_.random_deque(cycles());
+    if (leads(group)) probe_ = static_cast<u32>(load(&q_.deque_at(deque_).word));
+  }
+
+  USHER_INLINE static const padded<T>& task_at(char* address) {
+    return *reinterpret_cast<const padded<T>*>(in_global_memory(address));
   }
 
   const queue_port& q_;

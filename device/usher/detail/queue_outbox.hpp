@@ -72,23 +72,54 @@ USHER_OUTLINE errc pool_outbox(Lanes group, const queue_port& q, outbox_view box
   return errc::ok;
 }
 
+/// The destination that all of the outbox's tasks have, or else `sent_on`.
+template <class Lanes>
+USHER_INLINE u32 sole_destination(Lanes group, outbox_view box) {
+  const u32 first = box.destinations()[0];
+  bool differs = false;
+  for (u32 i = rank_in(group); i < box.count; i += size_of(group))
+    differs |= box.destinations()[i] != first;
+  return any_of(group, differs) ? sent_on : first;
+}
+
+/// Sends an outbox that is all for one pipe in bulk, until that overflows. The reply's value is the
+/// number of tasks that went.
+template <class Lanes>
+USHER_OUTLINE reply send_as_run(Lanes group, const queue_port& q, outbox_view box) {
+  const u32 to = sole_destination(group, box);
+  if (to >= max_participants || q.staging == 0) return {};
+  const pipe_status news = read_pipe_status(group, q);
+  const pipe_port p = pipes_of(q, news.plan);
+  if (to == p.me || !news.reaches(to)) return {};
+  u32 sent = 0;
+  errc cause = errc::ok;
+  for (waiter wait; sent != box.count;) {
+    cause = await_room(group, q, p, peer_of(to, p.me), wait);
+    if (cause != errc::ok) break;
+    sent += place_run(group, p, peer_of(to, p.me), box.tasks().base + u64{sent} * q.stride,
+                      box.count - sent, q.round);
+  }
+  for (u32 i = rank_in(group); i < sent; i += size_of(group)) box.destinations()[i] = sent_on;
+  group.sync();
+  return {cause == errc::full ? errc::ok : cause, 0, sent};
+}
+
 /// Sends a few tasks for one destination as a tray of their own, which is the quickest way.
 template <class Lanes>
 USHER_INLINE bool try_send_at_once(Lanes group, const queue_port& q, outbox_view box,
                                    const pipe_port& p, pipe_status news) {
   if (box.count > smaller(size_of(group), p.shape.per_tray())) return false;
-  const u32 mine = box.destinations()[smaller(rank_in(group), box.count - 1)];
-  const u32 to = from_leader(group, mine);
-  if (any_of(group, mine != to) || to == p.me || !news.reaches(to)) return false;
-  return try_send_tray(group, p, peer_of(to, p.me), box.count, q.round, [&](char* tray) {
-    copy_block(group, tray, box.tasks().base, box.count * q.stride);
-  });
+  const u32 to = sole_destination(group, box);
+  return to != p.me && news.reaches(to) &&
+         try_send_tray(group, p, peer_of(to, p.me), box.tasks().base, box.count, q.round);
 }
 
-/// Sends the tasks in the outbox. The caller then empties it, and notes that it `used_pipes` if the
-/// reply's value is not zero. `is_last` says that the worker has no other task.
+/// Sends the tasks in the outbox, of which the first `gone` are in a pipe already. The caller then
+/// empties it, and notes that it `used_pipes` if the reply's value is not zero. `is_last` says that
+/// the worker has no other task.
 template <class Lanes>
-USHER_OUTLINE reply send_outbox(Lanes group, const queue_port& q, outbox_view box, bool is_last) {
+USHER_OUTLINE reply send_outbox(Lanes group, const queue_port& q, outbox_view box, u32 gone,
+                                bool is_last) {
   // While others are busy they fill the trays. With few left, waiting for them only costs time.
   constexpr u32 few_units = 16;
   const u32 units = is_last ? static_cast<u32>(load(&q.state().activity)) : few_units;
@@ -100,8 +131,8 @@ USHER_OUTLINE reply send_outbox(Lanes group, const queue_port& q, outbox_view bo
 
   bool is_left = false;
   // What did not fit into a full outbox may lie in part-filled trays, which only lingering ships.
-  bool used_pipes = box.count == outbox_capacity(q.stride);
-  for (u32 first = 0; first < box.count; first += size_of(group)) {
+  bool used_pipes = gone != 0 || box.count == outbox_capacity(q.stride);
+  for (u32 first = gone; first < box.count; first += size_of(group)) {
     const u32 i = first + rank_in(group);
     const u32 to = i < box.count ? box.destinations()[i] : sent_on;
     const bool has_pipe = to != p.me && news.reaches(to);
@@ -126,7 +157,9 @@ USHER_INLINE errc empty_outbox(Lanes group, const queue_port& q, workspace& own,
   // The end of a budget must lose no task, so the outbox may then overdraw the capacity.
   const bool is_leaving = own.deadline != never && now() >= own.deadline;
   const outbox_view box{own.memory, count, is_leaving ? sender::hand_back : sender::worker};
-  const reply sent = send_outbox(group, q, box, is_last);
+  reply sent = count > size_of(group) ? send_as_run(group, q, box) : reply{};
+  if (sent.code == errc::ok)
+    sent = send_outbox(group, q, box, static_cast<u32>(sent.value), is_last);
   edit(group, [&] {
     if (sent.code == errc::ok) own.outbox = 0;
     if (sent.value != 0) own.used_pipes = true;

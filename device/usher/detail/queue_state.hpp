@@ -98,6 +98,11 @@ struct queue_port {
   }
 };
 
+/// Brings a position that is less than twice the capacity into a circular buffer, with no branch.
+USHER_INLINE constexpr u32 wrapped(u32 position, u32 capacity) {
+  return smaller(position, position - capacity);
+}
+
 /// Tasks in a circular buffer, from position `first` on. The default capacity makes it a plain
 /// array.
 struct task_ring {
@@ -107,8 +112,7 @@ struct task_ring {
 
   /// `count` is at most the capacity.
   [[nodiscard]] USHER_INLINE task_ring after(u32 count) const {
-    const u32 position = first + count;
-    return {base, position >= capacity ? position - capacity : position, capacity};
+    return {base, wrapped(first + count, capacity), capacity};
   }
 };
 
@@ -126,11 +130,7 @@ USHER_OUTLINE void copy_tasks(Lanes group, task_ring to, task_ring from, u32 cou
     to = to.after(run);
     from = from.after(run);
     count -= run;
-    if (stride >= 16) {
-      copy_pieces<16>(group, target, source, run * stride);
-    } else {
-      copy_pieces<4>(group, target, source, run * stride);
-    }
+    copy_padded(group, target, source, run, stride);
   }
 }
 
