@@ -2,6 +2,7 @@
 #pragma once
 
 #include <usher/detail/combine.hpp>
+#include <usher/detail/posted_adds.hpp>
 #include <usher/detail/shared_wait.hpp>
 #include <usher/duration.hpp>
 
@@ -26,6 +27,7 @@ struct single_location {
 struct element_location {
   binding at;
   u32 element;
+  bool pairs_adds;
 
   [[nodiscard]] USHER_INLINE u32 index() const { return element; }
   [[nodiscard]] USHER_INLINE cache_entry& cache() const {
@@ -189,8 +191,9 @@ class atomic_element_ref : public detail::atomic_operations<T, detail::element_l
     if (!detail::on_gpu && where.at.to.host != 0 && detail::is_stale(where.at.to)) {
       detail::stop(where.at.to, errc::stale_ref);
     }
-    detail::require(where.at.to, detail::post_add<T>(detail::lanes::active(), where.at.to,
-                                                     where.element, detail::to_bits(amount)));
+    detail::require(where.at.to,
+                    detail::post_add<T>(detail::lanes::active(), where.at.to, where.element,
+                                        detail::to_bits(amount), where.pairs_adds));
   }
 
  private:
@@ -212,7 +215,8 @@ class atomic_array_ref {
   /// The element at `index`. An index past the end fails with `out_of_range`.
   USHER_INLINE atomic_element_ref<T> operator[](detail::u64 index) const {
     detail::require_index(at_.to, index, size_);
-    return atomic_element_ref<T>{{at_, static_cast<detail::u32>(index)}};
+    return atomic_element_ref<T>{
+        {at_, static_cast<detail::u32>(index), detail::pairs_adds<T>(size_)}};
   }
 
   /// Waits until every earlier `add` of this participant has taken effect.

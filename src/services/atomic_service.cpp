@@ -4,6 +4,7 @@
 #include <vector>
 
 #include <usher/detail/combine.hpp>
+#include <usher/detail/posted_adds.hpp>
 
 #include "services/atomic_service.hpp"
 #include "services/scalar.hpp"
@@ -53,21 +54,40 @@ class atomic_service final : public service {
   }
 
   bool post_all(const post_run& posts, effects& out) override {
-    if (!waiting_.empty() || !posts.indices_are_below(size_)) return false;
-    prefetch_elements(posts, 1);
+    if (!waiting_.empty()) return false;
     u64 changed = 0;
-    posts.for_each([&changed, words = words_, initial = initial_](message sent) {
-      update(adding{}, words[sent.meta], initial, sent.value, changed);
-    });
+    const auto add = [&changed, words = words_, initial = initial_](u64 index, u64 amount) {
+      update(adding{}, words[index], initial, amount, changed);
+    };
+    if (pairs_adds<T>(size_) && posts.any_index_has(pair_flag)) {
+      if (!check_and_prefetch_pairs(posts)) return false;
+      posts.for_each([add](message sent) { for_each_add(sent, add); });
+    } else {
+      if (!posts.indices_are_below(size_)) return false;
+      prefetch_elements(posts, 1);
+      posts.for_each([add](message sent) { add(sent.meta, sent.value); });
+    }
     out.changes += changed != 0 ? 1 : 0;
     return true;
   }
 
   errc post(caller_id /*from*/, u32 index, u64 value, effects& out) override {
-    if (index >= size_) return errc::out_of_range;
-    const u64 old = get(index);
-    set(index, old, apply<T>(atomic_op::add, old, static_cast<word>(value)), out);
-    return errc::ok;
+    errc cause = errc::ok;
+    const auto add = [&](u64 element, u64 amount) {
+      if (element >= size_) {
+        cause = errc::out_of_range;
+        return;
+      }
+      const u64 old = get(element);
+      set(static_cast<u32>(element), old, apply<T>(atomic_op::add, old, static_cast<word>(amount)),
+          out);
+    };
+    if (pairs_adds<T>(size_)) {
+      for_each_add({index, value}, add);
+    } else {
+      add(index, value);
+    }
+    return cause;
   }
 
   void withdraw(reply_address waiting, effects& out) override { waiting_.withdraw(waiting, out); }
@@ -123,6 +143,20 @@ class atomic_service final : public service {
   void prefetch_elements(const Requests& asked, u32 step) const {
     if (!exceeds_cache()) return;
     for (u32 i = 0; i < asked.size(); i += step) prefetch_to_write(&words_[asked[i].meta]);
+  }
+
+  /// Whether every add in these posts is for an element that exists.
+  [[nodiscard]] bool check_and_prefetch_pairs(const post_run& posts) const {
+    const auto each_index = [&posts](auto visit) {
+      posts.for_each([visit](message sent) {
+        for_each_add(sent, [visit](u64 index, u64 /*amount*/) { visit(index); });
+      });
+    };
+    u64 highest = 0;
+    each_index([&highest](u64 index) { highest = larger(highest, index); });
+    if (highest >= size_) return false;
+    if (exceeds_cache()) each_index([this](u64 index) { prefetch_to_write(&words_[index]); });
+    return true;
   }
 
   /// Gives the array zeroed memory, and returns the mapping that it had.

@@ -64,6 +64,10 @@ class post_run {
       visit(message{posts_[i].first >> handle_bits, posts_[i].second});
   }
 
+  [[nodiscard]] bool any_index_has(u32 bit) const {
+    return (index_of({first_bits_, 0}) & bit) != 0;
+  }
+
   [[nodiscard]] bool indices_are_below(u64 size) const {
     if (index_of({first_bits_, 0}) < size) return true;
     u64 highest = 0;

@@ -227,12 +227,16 @@ TEST_CASE("posted adds give exact totals, over more than a lap of the ring", "[l
   array_rig rig;
   std::array<std::atomic<u64>, array_rig::locations> totals{};
   rig.run([&](u32 warp, lane_group lanes) {
-    diverge(lanes, 40 + warp, 100, [&](lane_group group, std::mt19937_64& random) {
+    diverge(lanes, 40 + warp, 130, [&](lane_group group, std::mt19937_64& random) {
       const auto location = static_cast<u32>(random() % array_rig::locations);
       const detail::port to = rig.port_to(location, random() % 8 == 0 ? 1 : 0);
-      const u64 amount = random();
+      // Most are small enough to share a post, or only just too large.
+      const std::array<u64, 6> amounts{random(), random() % 9 - 4, 32'767,
+                                       32'768,   0 - u64{32'768},  0 - u64{32'769}};
+      const u64 amount = amounts.at(random() % amounts.size());
       totals.at(location) += amount;
-      detail::require(to, detail::post_add<u64>(group, to, location % array_rig::elements, amount));
+      detail::require(
+          to, detail::post_add<u64>(group, to, location % array_rig::elements, amount, true));
     });
   });
   CHECK(detail::load(&rig.port_to(0, 0).self->ring_next) - detail::ring_start > detail::ring_lines);

@@ -224,6 +224,24 @@ TEST_CASE("adds without a result are all there when wait returns") {
   CHECK(tail == std::vector<double>{expected, expected + 2});
 }
 
+TEST_CASE("adds without a result are exact on either side of the sizes that share a post") {
+  rig rig;
+  constexpr u64 touched = 37;
+  using adder = add_spread<std::int32_t>;
+  const u64 size = GENERATE(u64{touched}, u64{1} << 30, (u64{1} << 30) + 1);
+  const usher::atomic_array<std::int32_t> array{rig.arbiter, size};
+  std::int32_t expected = 0;
+  for (const std::int32_t amount : {1, -1, 32'767, 32'768, -32'768, -32'769}) {
+    for (const usher::participant& p : rig.participants) {
+      launch(p, 100 * touched, adder{array.ref(p), touched, amount});
+      expected += 100 * amount;
+    }
+    rig.arbiter.wait();
+    for (u64 i = 0; i < touched; ++i)
+      REQUIRE(array[adder::element(i, touched, size)].load() == expected);
+  }
+}
+
 TEST_CASE("adds without a result are visible after a flush and after a barrier") {
   rig rig;
   u64 threads = 0;

@@ -84,6 +84,23 @@ TEST_CASE("posts are applied once and in order, lap after lap") {
   CHECK(rig.wire(who).ring_taken == posts);
 }
 
+TEST_CASE("both adds of a shared post count, and neither may lie past the end") {
+  core_rig rig;
+  const u32 array = rig.open(array_spec);
+  const auto past_end = static_cast<u32>(array_spec.size);
+  const auto post_pair = [&](u32 first, u32 second) {
+    const u32 who = rig.attach();
+    rig.post(who, array, pair_flag | first, bit_cast<u64>(add_pair{-3, 10, second}));
+    rig.poll();
+    return code_of(rig.call(who, array, atomic_op::load));
+  };
+  CHECK(post_pair(0, 0) == errc::ok);
+  CHECK(value_of(rig.call(host_channel(0), array, atomic_op::load)) == 7);
+  CHECK(post_pair(past_end, 1) == errc::out_of_range);
+  CHECK(post_pair(1, past_end) == errc::out_of_range);
+  CHECK(post_pair(1, ~0U) == errc::out_of_range);
+}
+
 TEST_CASE("a malformed request fails its sender alone") {
   core_rig rig;
   const u32 counter = rig.open(counter_spec);

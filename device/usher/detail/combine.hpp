@@ -3,7 +3,6 @@
 
 #include <usher/detail/cache.hpp>
 #include <usher/detail/funnel.hpp>
-#include <usher/detail/post.hpp>
 #include <usher/detail/setup.hpp>
 
 namespace usher::detail {
@@ -94,19 +93,6 @@ USHER_INLINE reply update(Lanes group, const binding& at, atomic_op code, u64 op
   reply answer = update_by_leader<T>(group, at, code, through, order);
   if (members_before(group) != 0) answer.value = apply<T>(code, answer.value, before);
   return answer;
-}
-
-/// Posts an add to an array. Lanes that add to the same element share one post.
-template <class T, class Lanes>
-USHER_INLINE errc post_add(Lanes present, port to, u32 index, u64 operand) {
-  const Lanes group = sharing_object(present, to);
-  const Lanes element = group.match(index);
-  const u64 sum =
-      inclusive_scan(element, operand, [](u64 a, u64 b) { return apply<T>(atomic_op::add, a, b); });
-  const Lanes posting = group.match(leads(element) ? 1 : 0);
-  errc cause = errc::ok;
-  if (leads(element)) cause = post(posting, to, index, sum);
-  return from_leader(element, cause);
 }
 
 }  // namespace usher::detail
