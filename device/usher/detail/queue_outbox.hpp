@@ -76,10 +76,13 @@ USHER_OUTLINE errc pool_outbox(Lanes group, const queue_port& q, outbox_view box
 template <class Lanes>
 USHER_INLINE u32 sole_destination(Lanes group, outbox_view box) {
   const u32 first = box.destinations()[0];
-  bool differs = false;
-  for (u32 i = rank_in(group); i < box.count; i += size_of(group))
-    differs |= box.destinations()[i] != first;
-  return any_of(group, differs) ? sent_on : first;
+  u64 differences = 0;
+  // Eight at a time, so that a warp reads them all with one load.
+  for (u32 i = 8 * rank_in(group); i < box.count; i += 8 * size_of(group)) {
+    const auto eight = bit_cast<u64>(*reinterpret_cast<const piece<8>*>(box.destinations() + i));
+    differences |= (eight ^ first * 0x0101'0101'0101'0101U) << 8 * (8 - smaller(box.count - i, 8U));
+  }
+  return any_of(group, differences != 0) ? sent_on : first;
 }
 
 /// Sends an outbox that is all for one pipe in bulk, until that overflows. The reply's value is the
