@@ -59,7 +59,7 @@ class atomic_service final : public service {
     const auto add = [&changed, words = words_, initial = initial_](u64 index, u64 amount) {
       update(adding{}, words[index], initial, amount, changed);
     };
-    if (pairs_adds<T>(size_) && posts.any_index_has(pair_flag)) {
+    if (pairs_adds<T>(size_) && (posts.all_bits().meta & pair_flag) != 0) {
       if (!check_and_prefetch_pairs(posts)) return false;
       posts.for_each([add](message sent) { for_each_add(sent, add); });
     } else {
@@ -153,7 +153,13 @@ class atomic_service final : public service {
       });
     };
     u64 highest = 0;
-    each_index([&highest](u64 index) { highest = larger(highest, index); });
+    const auto raise = [&highest](u64 index) { highest = larger(highest, index); };
+    // The union of the indices usually settles it.
+    for_each_add(posts.all_bits(), [&](u64 index, u64 /*amount*/) { raise(index); });
+    if (highest >= size_) {
+      highest = 0;
+      each_index(raise);
+    }
     if (highest >= size_) return false;
     if (exceeds_cache()) each_index([this](u64 index) { prefetch_to_write(&words_[index]); });
     return true;

@@ -40,6 +40,7 @@ class post_run {
     }
     count_ = count;
     first_bits_ = seen_bits[0];
+    second_bits_ = seen_bits[1];
     // Only behind a full run: otherwise the senders are about to write those lines.
     for (u32 i = 0; count == most_posts && i < most_posts; i += 4)
       prefetch(&wire.ring[(place + most_posts + i) % ring_lines]);
@@ -48,9 +49,7 @@ class post_run {
   [[nodiscard]] u32 size() const { return count_; }
 
   /// A post's index, as the `meta`, and its value.
-  [[nodiscard]] message operator[](u32 i) const {
-    return {index_of(posts_[i]), posts_[i].first >> 60 << 62 | posts_[i].second};
-  }
+  [[nodiscard]] message operator[](u32 i) const { return decoded(posts_[i]); }
 
   template <class Visit>
   void for_each(Visit visit) const {
@@ -64,9 +63,8 @@ class post_run {
       visit(message{posts_[i].first >> handle_bits, posts_[i].second});
   }
 
-  [[nodiscard]] bool any_index_has(u32 bit) const {
-    return (index_of({first_bits_, 0}) & bit) != 0;
-  }
+  /// The union of the bits of all the indices, and of all the values.
+  [[nodiscard]] message all_bits() const { return decoded({first_bits_, second_bits_}); }
 
   [[nodiscard]] bool indices_are_below(u64 size) const {
     if (index_of({first_bits_, 0}) < size) return true;
@@ -80,8 +78,13 @@ class post_run {
 
   static u64 index_of(line untagged) { return (untagged.first & low_bits(60)) >> handle_bits; }
 
+  static message decoded(line untagged) {
+    return {index_of(untagged), untagged.first >> 60 << 62 | untagged.second};
+  }
+
   std::array<line, most_posts> posts_;
   u64 first_bits_ = 0;  // the union of the posts' first words
+  u64 second_bits_ = 0;
   u32 count_ = 0;
 };
 

@@ -64,9 +64,15 @@ USHER_INLINE void copy_padded(Lanes group, char* to, const char* from, u32 count
 /// Copies between two places in global memory that both start a piece of 16 bytes, and have room
 /// for the rest of the last.
 template <class Lanes>
-USHER_OUTLINE void copy_block(Lanes group, char* to, const char* from, u32 bytes) {
+USHER_INLINE void copy_aligned(Lanes group, char* to, const char* from, u32 bytes) {
   copy_pieces<16>(group, in_global_memory(to), in_global_memory(const_cast<char*>(from)),
                   (bytes + 15) / 16 * 16);
+}
+
+/// The same, out of line.
+template <class Lanes>
+USHER_OUTLINE void copy_block(Lanes group, char* to, const char* from, u32 bytes) {
+  copy_aligned(group, to, from, bytes);
 }
 
 USHER_OUTLINE void copy_large_task(char* to, const char* from, u32 bytes) {

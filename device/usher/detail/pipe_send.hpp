@@ -48,8 +48,8 @@ USHER_OUTLINE void ship_trays(Lanes group, const pipe_port& p, full_tray mine, u
   group.sync();
   for (u32 left = group.ballot(bytes != 0); left != 0; left &= left - 1) {
     const u32 lane = first_lane(left);
-    copy_block(group, bit_cast<char*>(group.shuffle(to, lane)),
-               bit_cast<char*>(group.shuffle(from, lane)), group.shuffle(bytes, lane));
+    copy_aligned(group, bit_cast<char*>(group.shuffle(to, lane)),
+                 bit_cast<char*>(group.shuffle(from, lane)), group.shuffle(bytes, lane));
   }
   group.sync();
   if (mine.count != 0) publish_tray(p, mine, label);
@@ -79,6 +79,42 @@ USHER_INLINE full_tray try_place(Lanes group, const pipe_port& p, bool& pending,
   return finish_positions(p, peer, position, smaller(rank, offset) + 1, 0);
 }
 
+/// Neighbouring positions of one pipe, which a group has claimed.
+struct pipe_run {
+  u32 peer;
+  u32 first;
+  u32 count;
+
+  /// How many of them come before the first whole tray, and after the last.
+  [[nodiscard]] USHER_INLINE u32 lead(pipe_shape shape) const {
+    return smaller(count, (0 - first) & (shape.per_tray() - 1));
+  }
+  [[nodiscard]] USHER_INLINE u32 tail(pipe_shape shape) const {
+    return (count - lead(shape)) & (shape.per_tray() - 1);
+  }
+};
+
+/// Writes a run's whole trays straight to pinned memory, and publishes them after one fence. The
+/// rest goes into the sender's copies of the trays at either end.
+template <class Lanes>
+USHER_OUTLINE void write_run(Lanes group, const pipe_port& p, pipe_run run, const char* messages,
+                             u32 label) {
+  const u32 per_tray = p.shape.per_tray();
+  USHER_NO_UNROLL
+  for (u32 done = 0, part = 0; done < run.count; done += part) {
+    const u32 position = run.first + done;
+    part = smaller(run.count - done, per_tray - (position & (per_tray - 1)));
+    char* to = part == per_tray ? p.pipe_to(run.peer).messages(p.shape.tray_of(position))
+                                : p.staged(run.peer, position);
+    copy_padded(group, to, messages + u64{done} * p.shape.stride, part, p.shape.stride);
+  }
+  group.sync();
+  for (u32 start = run.lead(p.shape) + rank_in(group) * per_tray; start + per_tray <= run.count;
+       start += size_of(group) * per_tray) {
+    publish_tray(p, {run.peer, run.first + start, per_tray}, label);
+  }
+}
+
 /// Places up to `count` messages that lie together, with one claim, and ships the trays that they
 /// complete. Returns how many the window had room for.
 template <class Lanes>
@@ -87,28 +123,17 @@ USHER_INLINE u32 place_run(Lanes group, const pipe_port& p, u32 peer, const char
   const pipe_window window{
       by_leader(group, [&] { return fetch_add(&p.sending(peer).window, u64{count} << 32); })};
   if (window.room() <= 0) return 0;
-  const u32 placed = smaller(count, static_cast<u32>(window.room()));
-  const u32 per_tray = p.shape.per_tray();
-  const u32 before_whole = (0 - window.next()) & (per_tray - 1);
+  const pipe_run run{peer, window.next(), smaller(count, static_cast<u32>(window.room()))};
+  write_run(group, p, run, messages, label);
   USHER_NO_UNROLL
-  for (u32 done = 0, part = 0; done < placed; done += part) {
-    const u32 position = window.next() + done;
-    part = smaller(placed - done, per_tray - (position & (per_tray - 1)));
-    char* to = part == per_tray ? p.pipe_to(peer).messages(p.shape.tray_of(position))
-                                : p.staged(peer, position);
-    copy_padded(group, to, messages + u64{done} * p.shape.stride, part, p.shape.stride);
-    group.sync();
-    if (part == per_tray) continue;
-    const full_tray tray =
-        leads(group) ? finish_positions(p, peer, position, part, 0) : full_tray{};
+  for (u32 end = 0; end < 2; ++end) {
+    const u32 part = end == 0 ? run.lead(p.shape) : run.tail(p.shape);
+    full_tray tray{};
+    if (part != 0 && leads(group))
+      tray = finish_positions(p, peer, run.first + end * (run.count - 1), part, 0);
     if (any_of(group, tray.count != 0)) ship_trays(group, p, tray, label);
   }
-  // The whole trays share a fence.
-  for (u32 start = before_whole + rank_in(group) * per_tray; start + per_tray <= placed;
-       start += size_of(group) * per_tray) {
-    publish_tray(p, {peer, window.next() + start, per_tray}, label);
-  }
-  return placed;
+  return run.count;
 }
 
 /// Whether the window to `peer` has room. If it has none, this opens it as far as trays are free.

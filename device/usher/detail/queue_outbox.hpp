@@ -117,12 +117,10 @@ USHER_INLINE bool try_send_at_once(Lanes group, const queue_port& q, outbox_view
          try_send_tray(group, p, peer_of(to, p.me), box.tasks().base, box.count, q.round);
 }
 
-/// Sends the tasks in the outbox, of which the first `gone` are in a pipe already. The caller then
-/// empties it, and notes that it `used_pipes` if the reply's value is not zero. `is_last` says that
-/// the worker has no other task.
+/// Sends the tasks that are still in the outbox. The caller then empties it, and notes that it
+/// `used_pipes` if the reply's value is not zero. `is_last` says that the worker has no other task.
 template <class Lanes>
-USHER_OUTLINE reply send_outbox(Lanes group, const queue_port& q, outbox_view box, u32 gone,
-                                bool is_last) {
+USHER_OUTLINE reply send_outbox(Lanes group, const queue_port& q, outbox_view box, bool is_last) {
   // While others are busy they fill the trays. With few left, waiting for them only costs time.
   constexpr u32 few_units = 16;
   const u32 units = is_last ? static_cast<u32>(load(&q.state().activity)) : few_units;
@@ -134,8 +132,8 @@ USHER_OUTLINE reply send_outbox(Lanes group, const queue_port& q, outbox_view bo
 
   bool is_left = false;
   // What did not fit into a full outbox may lie in part-filled trays, which only lingering ships.
-  bool used_pipes = gone != 0 || box.count == outbox_capacity(q.stride);
-  for (u32 first = gone; first < box.count; first += size_of(group)) {
+  bool used_pipes = box.count == outbox_capacity(q.stride);
+  for (u32 first = 0; first < box.count; first += size_of(group)) {
     const u32 i = first + rank_in(group);
     const u32 to = i < box.count ? box.destinations()[i] : sent_on;
     const bool has_pipe = to != p.me && news.reaches(to);
@@ -161,8 +159,9 @@ USHER_INLINE errc empty_outbox(Lanes group, const queue_port& q, workspace& own,
   const bool is_leaving = own.deadline != never && now() >= own.deadline;
   const outbox_view box{own.memory, count, is_leaving ? sender::hand_back : sender::worker};
   reply sent = count > size_of(group) ? send_as_run(group, q, box) : reply{};
-  if (sent.code == errc::ok)
-    sent = send_outbox(group, q, box, static_cast<u32>(sent.value), is_last);
+  if (sent.value != 0) edit(group, [&] { own.used_pipes = true; });
+  if (sent.code == errc::ok && (sent.value != count || is_last))
+    sent = send_outbox(group, q, box, is_last);
   edit(group, [&] {
     if (sent.code == errc::ok) own.outbox = 0;
     if (sent.value != 0) own.used_pipes = true;
