@@ -78,7 +78,7 @@ USHER_INLINE u32 sole_destination(Lanes group, outbox_view box) {
   const u32 first = box.destinations()[0];
   u64 differences = 0;
   // Eight at a time, so that a warp reads them all with one load.
-  for (u32 i = 8 * rank_in(group); i < box.count; i += 8 * size_of(group)) {
+  for (u32 i = 8 * rank_in(group); i < box.count && differences == 0; i += 8 * size_of(group)) {
     const auto eight = bit_cast<u64>(*reinterpret_cast<const piece<8>*>(box.destinations() + i));
     differences |= (eight ^ first * 0x0101'0101'0101'0101U) << 8 * (8 - smaller(box.count - i, 8U));
   }
@@ -117,10 +117,14 @@ USHER_INLINE bool try_send_at_once(Lanes group, const queue_port& q, outbox_view
          try_send_tray(group, p, peer_of(to, p.me), box.tasks().base, box.count, q.round);
 }
 
-/// Sends the tasks that are still in the outbox. The caller then empties it, and notes that it
-/// `used_pipes` if the reply's value is not zero. `is_last` says that the worker has no other task.
+/// Sends the tasks in the outbox. The caller then empties it, and notes that it `used_pipes` if the
+/// reply's value is not zero. `is_last` says that the worker has no other task.
 template <class Lanes>
 USHER_OUTLINE reply send_outbox(Lanes group, const queue_port& q, outbox_view box, bool is_last) {
+  // To look for a sole destination costs a small outbox more than it could gain.
+  const reply run =
+      box.count > outbox_capacity(q.stride) / 2 ? send_as_run(group, q, box) : reply{};
+  if (run.code != errc::ok || (run.value == box.count && !is_last)) return run;
   // While others are busy they fill the trays. With few left, waiting for them only costs time.
   constexpr u32 few_units = 16;
   const u32 units = is_last ? static_cast<u32>(load(&q.state().activity)) : few_units;
@@ -132,7 +136,7 @@ USHER_OUTLINE reply send_outbox(Lanes group, const queue_port& q, outbox_view bo
 
   bool is_left = false;
   // What did not fit into a full outbox may lie in part-filled trays, which only lingering ships.
-  bool used_pipes = box.count == outbox_capacity(q.stride);
+  bool used_pipes = run.value != 0 || box.count == outbox_capacity(q.stride);
   for (u32 first = 0; first < box.count; first += size_of(group)) {
     const u32 i = first + rank_in(group);
     const u32 to = i < box.count ? box.destinations()[i] : sent_on;
@@ -158,10 +162,7 @@ USHER_INLINE errc empty_outbox(Lanes group, const queue_port& q, workspace& own,
   // The end of a budget must lose no task, so the outbox may then overdraw the capacity.
   const bool is_leaving = own.deadline != never && now() >= own.deadline;
   const outbox_view box{own.memory, count, is_leaving ? sender::hand_back : sender::worker};
-  reply sent = count > size_of(group) ? send_as_run(group, q, box) : reply{};
-  if (sent.value != 0) edit(group, [&] { own.used_pipes = true; });
-  if (sent.code == errc::ok && (sent.value != count || is_last))
-    sent = send_outbox(group, q, box, is_last);
+  const reply sent = send_outbox(group, q, box, is_last);
   edit(group, [&] {
     if (sent.code == errc::ok) own.outbox = 0;
     if (sent.value != 0) own.used_pipes = true;
