@@ -245,6 +245,21 @@ TEST_CASE("posted adds give exact totals, over more than a lap of the ring", "[l
   }
 }
 
+TEST_CASE("small adds of either sign go two to a post, and an add of zero goes alone", "[lanes]") {
+  const std::int32_t amount = GENERATE(-7, 0, 7);
+  lane_rig rig;
+  const usher::atomic_array<std::int32_t> array{rig.arbiter, warp_lanes};
+  const detail::port to = lane_rig::bind(array, rig.participants.at(0)).to;
+  rig.run([&](u32 warp, lane_group lanes) {
+    if (warp != 0) return;
+    detail::require(
+        to, detail::post_add<std::int32_t>(lanes, to, lanes.lane(), detail::to_bits(amount), true));
+  });
+  CHECK(detail::load(&to.self->ring_next) - detail::ring_start ==
+        warp_lanes / (amount == 0 ? 1 : 2));
+  for (u32 i = 0; i < warp_lanes; ++i) CHECK(array[i].load() == amount);
+}
+
 TEST_CASE("groups of any shape share a range without gap or overlap", "[lanes]") {
   const u64 size = GENERATE(u64{1}, u64{33}, u64{20'011});
   CAPTURE(size);

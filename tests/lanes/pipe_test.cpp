@@ -11,7 +11,21 @@ namespace {
 
 namespace detail = usher::detail;
 
+/// A number, repeated in every word.
+template <u32 Words>
+struct alignas(Words == 1 ? 4 : 16) repeated {
+  std::array<u32, Words> words;
+
+  static repeated of(u32 number) {
+    repeated made{};
+    made.words.fill(number);
+    return made;
+  }
+  [[nodiscard]] u32 number() const { return words == of(words[0]).words ? words[0] : ~0U; }
+};
+
 /// Two parties, whose pipe from 0 to 1 has already carried nearly 2^32 messages.
+template <class Message>
 class worn_pipe {
  public:
   worn_pipe() {
@@ -30,17 +44,18 @@ class worn_pipe {
   }
 
  private:
-  static constexpr detail::pipe_shape shape{2, sizeof(u32), 3, 2};
+  static constexpr detail::pipe_shape shape{2, sizeof(Message), 3, 2};
 
   alignas(256) std::array<char, shape.pinned_bytes()> pinned_{};
   alignas(256) std::array<std::array<char, shape.cursor_bytes()>, 2> cursors_{};
   alignas(256) std::array<char, shape.staging_bytes()> staging_{};
 };
 
+template <class Message>
 void send_number(lane_group group, const detail::pipe_port& p, u32 number) {
   for (bool pending = true; detail::any_of(group, pending);) {
     const detail::full_tray tray = detail::try_place(
-        group, p, pending, 0, [&](char* place) { std::memcpy(place, &number, sizeof number); });
+        group, p, pending, 0, [&](char* place) { new (place) Message{Message::of(number)}; });
     detail::ship_trays(group, p, tray, 0);
     while (detail::any_of(group, pending) && !detail::find_room(group, p, 0))
       std::this_thread::yield();
@@ -48,10 +63,11 @@ void send_number(lane_group group, const detail::pipe_port& p, u32 number) {
 }
 
 /// Up to three trays' worth, so that a run has whole trays and parts on either side.
+template <class Message>
 void send_run(lane_group group, const detail::pipe_port& p, std::atomic<u32>& next, u32 count) {
-  std::vector<u32> numbers(count);
-  std::iota(numbers.begin(), numbers.end(),
-            detail::by_leader(group, [&] { return next.fetch_add(count); }));
+  std::vector<Message> numbers(count);
+  u32 number = detail::by_leader(group, [&] { return next.fetch_add(count); });
+  for (Message& one : numbers) one = Message::of(number++);
   for (u32 done = 0; done != count;) {
     while (!detail::find_room(group, p, 0)) std::this_thread::yield();
     done += detail::place_run(group, p, 0, reinterpret_cast<const char*>(&numbers[done]),
@@ -59,10 +75,11 @@ void send_run(lane_group group, const detail::pipe_port& p, std::atomic<u32>& ne
   }
 }
 
-TEST_CASE("lanes in any groups send each message once, across the wrap point", "[lanes]") {
+TEMPLATE_TEST_CASE("lanes in any groups send each message once, across the wrap point", "[lanes]",
+                   repeated<1>, repeated<12>) {
   const u64 seed = GENERATE(range(0U, 3U));
   constexpr int steps = 10;
-  worn_pipe pipe;
+  worn_pipe<TestType> pipe;
   std::atomic<u32> sent = 0;
   std::atomic<u32> senders = 2;
   journal<u32> received;
@@ -74,9 +91,9 @@ TEST_CASE("lanes in any groups send each message once, across the wrap point", "
       diverge(lanes, seed * 3 + warp, steps, [&](lane_group group, std::mt19937_64& own) {
         const u32 length = detail::from_leader(group, static_cast<u32>(own() % 48));
         if (length <= 24) {
-          send_run(group, p, sent, length);
+          send_run<TestType>(group, p, sent, length);
         } else {
-          send_number(group, p, sent++);
+          send_number<TestType>(group, p, sent++);
         }
       });
       lanes.sync();
@@ -93,7 +110,7 @@ TEST_CASE("lanes in any groups send each message once, across the wrap point", "
         continue;
       }
       if (lanes.lane() < tray.count(p)) {
-        received.add(reinterpret_cast<const u32*>(tray.messages(p))[lanes.lane()]);
+        received.add(reinterpret_cast<const TestType*>(tray.messages(p))[lanes.lane()].number());
         ++taken;
       }
       detail::free_tray(lanes, p, tray);

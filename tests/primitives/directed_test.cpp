@@ -94,7 +94,8 @@ TEST_CASE("outboxes that are all for one receiver arrive whole, whether or not i
   brood run{rig.arbiter, rig.participants, 2, 500, {.pinned_bytes = least_piped_bytes}};
   run.owners = 2;
   run.launch(rig[0]);
-  if (is_late) run.await_tasks(55'000);  // most of a quarter, with as many sent
+  // Alone it can run a quarter of the 250,000 tasks, and sends as many meanwhile.
+  if (is_late) run.await_tasks(55'000);
   run.launch(rig[1]);
   rig.arbiter.wait();
   run.check();

@@ -45,6 +45,17 @@ TEST_CASE("adds to an array count as progress on the machine that makes them") {
   CHECK(changes_after(0) == 0);
 }
 
+TEST_CASE("a post of two adds reaches the array from any machine") {
+  machine_tree tree{{.kind = "atomic_array", .type = scalar::uint64, .size = 4}, {0}};
+  const u32 machine = GENERATE(0U, 1U);
+  const tree_caller adder = tree.join(machine);
+  tree[machine].post(adder.channel, adder.handle, pair_flag, bit_cast<u64>(add_pair{-3, 10, 0}));
+  tree[machine].poll();
+  tree.carry_all();
+  const tree_caller reader = tree.join(0);
+  CHECK(value_of(tree[0].call(reader.channel, reader.handle, atomic_op::load)) == 7);
+}
+
 TEST_CASE("each machine adds its own lock holders to the report of a stall") {
   machine_tree tree{mutex_spec, {0}};
   tree.join(1).park(lock_op::acquire);

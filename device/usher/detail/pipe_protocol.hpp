@@ -199,28 +199,28 @@ struct pipe_port {
   }
 };
 
-/// A lane's share of a poll: the flags of two neighbouring trays. One instruction then reads them
-/// all, and a second would have to wait wherever it met the first in a cache line.
+/// A lane's share of a poll: the flags of two neighbouring trays. One instruction then reads all
+/// of the group's flags. A second instruction would wait wherever it shared a cache line with it.
 struct flag_pair {
   u32 position;  // of the first tray
-  u32 before;    // 1 if the poll starts at the second tray of the group's first pair
+  u32 skipped;   // 1 if the poll starts at an odd tray; it then sees one tray fewer
   bool is_read;
 
   /// For a poll of at most `trays` from `limit` on.
   template <class Lanes>
   USHER_INLINE static flag_pair of(Lanes group, pipe_shape shape, u32 limit, u32 trays) {
-    const u32 before = shape.tray_of(limit) % 2;
+    const u32 skipped = shape.tray_of(limit) % 2;
     const u32 ahead = 2 * rank_in(group);
-    return {limit + ((ahead - before) << shape.tray_bits), before,
+    return {limit + ((ahead - skipped) << shape.tray_bits), skipped,
             ahead < smaller(trays, shape.trays())};
   }
 
   /// How many trays in a row, from the poll's start, have a flag that is as expected.
   template <class Lanes>
   [[nodiscard]] USHER_INLINE u32 count_found(Lanes group, bool first, bool second) const {
-    const u32 firsts = count_leading(group, is_read && (first || rank_in(group) < before));
+    const u32 firsts = count_leading(group, is_read && (first || rank_in(group) < skipped));
     const u32 seconds = count_leading(group, is_read && second);
-    return smaller(2 * firsts, 2 * seconds + 1) - before;
+    return smaller(2 * firsts, 2 * seconds + 1) - skipped;
   }
 };
 

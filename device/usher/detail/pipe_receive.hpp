@@ -50,7 +50,7 @@ USHER_INLINE claimed_tray poll_pipe(Lanes group, const pipe_port& p, u32 peer, u
     ends = follows && end == (u64{phase.number} << 32 | (limit + found * p.shape.per_tray()));
   } while (found == 0 && !any_of(group, ends) && --tries != 0);
 
-  const u32 ahead = 2 * rank_in(group) - mine.before;
+  const u32 ahead = 2 * rank_in(group) - mine.skipped;
   u32* heads = p.head(peer, mine.position);
   if (ahead < found) store(heads, static_cast<u32>(ready.first));
   if (ahead + 1 < found) store(heads + 1, static_cast<u32>(ready.second));
@@ -65,7 +65,7 @@ USHER_INLINE claimed_tray poll_pipe(Lanes group, const pipe_port& p, u32 peer, u
     if (ends || found > 1) fence_local();  // pairs with the acquire in claim_tray
     store(&cursor.window, opened.bits);
   }
-  const u64 flag = mine.before == 0 ? ready.first : ready.second;
+  const u64 flag = mine.skipped == 0 ? ready.first : ready.second;
   const u32 head = group.shuffle(static_cast<u32>(flag), first_lane(group.mask));
   return {peer, limit, {found == 0 ? 0 : head}};
 }

@@ -94,7 +94,7 @@ struct pipe_run {
   }
 };
 
-/// Writes a run's whole trays straight to pinned memory, and publishes them after one fence. The
+/// Writes a run's whole trays straight to pinned memory, and publishes them, a lane each. The
 /// rest goes into the sender's copies of the trays at either end.
 template <class Lanes>
 USHER_OUTLINE void write_run(Lanes group, const pipe_port& p, pipe_run run, const char* messages,
@@ -140,6 +140,7 @@ USHER_INLINE u32 place_run(Lanes group, const pipe_port& p, u32 peer, const char
 template <class Lanes>
 USHER_OUTLINE bool find_room(Lanes group, const pipe_port& p, u32 peer) {
   // Waiting senders write a window's trays all at once, and the card's reads queue up behind them.
+  // A wider window is slower.
   constexpr u32 most_opened = 40;
   pipe_cursor& cursor = p.sending(peer);
   pipe_window window{from_leader(group, load(&cursor.window))};
@@ -149,8 +150,8 @@ USHER_OUTLINE bool find_room(Lanes group, const pipe_port& p, u32 peer) {
   const pipe_view pipe = p.pipe_to(peer);
   const flag_pair mine = flag_pair::of(group, p.shape, window.limit(), most_opened);
   const auto* flags = reinterpret_cast<const line*>(pipe.freed(p.shape.tray_of(mine.position)));
-  // Relaxed, as is the window: only stores follow, and a GPU performs none ahead of the branch that
-  // guards it.
+  // Relaxed, as is the window that is made from them. A claimer only stores to a tray, and a GPU
+  // performs no store ahead of the branch that guards it. The note is only a hint.
   const line freed = mine.is_read ? wire_load(flags) : line{};
   const u32 lap = p.shape.lap_start(mine.position);
   const u32 found = mine.count_found(group, freed.first == lap, freed.second == lap);

@@ -8,7 +8,8 @@
 
 namespace usher::detail {
 
-/// In a post's index, this says that its value is an `add_pair`. A longer array needs the bit.
+/// In a post's index, this says that its value is an `add_pair`. An array of more than 2^30
+/// elements needs the bit for its indices, so its adds are never paired.
 inline constexpr u32 pair_flag = 1U << 30;
 
 template <class T>
@@ -45,9 +46,11 @@ USHER_INLINE errc post_add(Lanes present, port to, u32 index, u64 operand, bool 
   bool posts = leads(element);
   if constexpr (stl::is_integral_v<T>) {
     // Of the lanes with a small sum, every second one takes along that of the one before it.
-    const bool is_small = posts && may_pair && ((value + 0x8000) & all_bits<T>) >> 16 == 0;
-    const u32 small = group.ballot(is_small);
-    const u32 before = small & members_before(group);
+    // A zero stays alone, so that a relay can tell that it changes nothing.
+    const bool is_small =
+        posts && may_pair && value != 0 && ((value + 0x8000) & all_bits<T>) >> 16 == 0;
+    const u32 with_small = group.ballot(is_small);
+    const u32 before = with_small & members_before(group);
     const bool carries = is_small && count_bits(before) % 2 != 0;
     const u64 other = group.shuffle(u64{index} << 32 | static_cast<u32>(value),
                                     carries ? highest_bit(before) : group.lane());
@@ -56,7 +59,7 @@ USHER_INLINE errc post_add(Lanes present, port to, u32 index, u64 operand, bool 
       value =
           bit_cast<u64>(add_pair{static_cast<stl::int16_t>(value), static_cast<stl::int16_t>(other),
                                  static_cast<u32>(other >> 32)});
-    } else if (is_small && group.lane() != highest_bit(small)) {
+    } else if (is_small && group.lane() != highest_bit(with_small)) {
       posts = false;
     }
   }

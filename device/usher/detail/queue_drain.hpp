@@ -126,7 +126,7 @@ class drain_loop {
     const u32 time = cycles();
     const bool due = time - last_tick_ > tick_cycles;
     worker_view own = workspace_;
-    // Sharing costs more than a short task, so under two warps' worth is a reason only at a tick.
+    // The largest stack that needs no upkeep. An empty one needs it, and wraps below.
     const u32 most = due ? 0 : probe_ == 0 ? 2 * width - 1 : spill_level(stride);
     if (any_of(group, (own.inbox | own.outbox) != 0 || own.count - 1 >= most)) {
       if (any_of(group, needs_upkeep(own, width) || (due && leads(group)))) {
@@ -142,7 +142,8 @@ class drain_loop {
   }
 
   /// Whether a deque could use the worker's surplus, the stack and inbox are empty or one is too
-  /// full, the inbox's turn is over, or the outbox has tasks.
+  /// full, the inbox's turn is over, or the outbox has tasks. Sharing costs more than a short task,
+  /// so under two warps' worth is a reason only at a tick.
   [[nodiscard]] USHER_INLINE bool needs_upkeep(const worker_view& own, u32 width) const {
     return (probe_ == 0 && larger(own.count, own.inbox) >= 2 * width) ||
            (own.inbox != 0 ? own.turn : own.count) == 0 || own.count > spill_level(stride) ||
@@ -192,7 +193,8 @@ class drain_loop {
   workspace& workspace_;
   u32 last_tick_ = cycles();
   u32 deque_ = 0;
-  u32 probe_ = 1;  // the low half of the word of deque `deque_`, which is zero if that was empty
+  // In the leader, the low half of the word of deque `deque_`, which is zero if that was empty.
+  u32 probe_ = 1;
 };
 
 }  // namespace usher::detail

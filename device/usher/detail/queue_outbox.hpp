@@ -77,7 +77,8 @@ template <class Lanes>
 USHER_INLINE u32 sole_destination(Lanes group, outbox_view box) {
   const u32 first = box.destinations()[0];
   u64 differences = 0;
-  // Eight at a time, so that a warp reads them all with one load.
+  // Eight at a time, so that a warp reads them all with one load. The shift drops the bytes past
+  // the count, which are the high ones.
   for (u32 i = 8 * rank_in(group); i < box.count && differences == 0; i += 8 * size_of(group)) {
     const auto eight = bit_cast<u64>(*reinterpret_cast<const piece<8>*>(box.destinations() + i));
     differences |= (eight ^ first * 0x0101'0101'0101'0101U) << 8 * (8 - smaller(box.count - i, 8U));
@@ -85,8 +86,8 @@ USHER_INLINE u32 sole_destination(Lanes group, outbox_view box) {
   return any_of(group, differences != 0) ? sent_on : first;
 }
 
-/// Sends an outbox that is all for one pipe in bulk, until that overflows. The reply's value is the
-/// number of tasks that went.
+/// Sends an outbox that is all for one pipe in bulk, until the pipe overflows. The tasks that went
+/// are marked `sent_on`, and the reply's value is their number.
 template <class Lanes>
 USHER_OUTLINE reply send_as_run(Lanes group, const queue_port& q, outbox_view box) {
   const u32 to = sole_destination(group, box);
@@ -129,7 +130,7 @@ USHER_OUTLINE reply send_outbox(Lanes group, const queue_port& q, outbox_view bo
   constexpr u32 few_units = 16;
   const u32 units = is_last ? static_cast<u32>(load(&q.state().activity)) : few_units;
   const pipe_status news = read_pipe_status(group, q);
-  if (news.plan == 0 || q.staging == 0) return {pool_outbox(group, q, box)};
+  if (news.plan == 0 || q.staging == 0) return {pool_outbox(group, q, box), 0, run.value};
   const pipe_port p = pipes_of(q, news.plan);
   const bool hurries = from_leader(group, units) < few_units;
   if (hurries && try_send_at_once(group, q, box, p, news)) return {errc::ok, 0, 1};
