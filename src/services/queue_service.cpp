@@ -36,6 +36,7 @@ queue_service::queue_service(const service_setup& setup)
     : status_line_{reinterpret_cast<line*>(setup.pinned)},
       stride_{setup.spec.element_bytes},
       capacity_{setup.spec.size},
+      handed_back_in_(pool_chunks(setup.spec)),
       machine_{setup.machine},
       spans_machines_{setup.spans_machines},
       participants_{*setup.participants},
@@ -132,7 +133,9 @@ reply queue_service::take(caller_id who, const take_request& room, effects& out)
   if (room.tasks == 0 || room.directed == 0) return {errc::protocol_error};
   const auto loan = room.round == round_ ? pool_.take(who, room, takers_) : std::nullopt;
   if (!loan) return {errc::retry};
-  handed_back_ -= std::min<u64>(handed_back_, loan->tasks.count);
+  u32& among_them = handed_back_in_.at(loan->tasks.chunk);
+  among_them = static_cast<u32>(std::min<u64>(handed_back_, loan->tasks.count));
+  handed_back_ -= among_them;
   const u32 channel = channel_of(who);
   lend_credit(who, out);
   if (!loan->tasks.directed && loan->origin != task_pool::seeded && loan->origin != who) {
@@ -187,6 +190,7 @@ errc queue_service::post(caller_id from, u32 index, u64 value, effects& out) {
       break;
     case queue_post::give_back:
       valid = pool_.release(from, value, true);
+      if (valid) handed_back_ += larger(handed_back_in_.at(value), 1U) - 1;
       break;
     case queue_post::progress:
       row.tasks += value;

@@ -70,6 +70,7 @@ class queue_service final : public service {
   // Tasks that leaving workers handed back, less those taken since. They would have stayed with
   // their workers if no budget had ended, so they do not count against the capacity.
   u64 handed_back_ = 0;
+  std::vector<u32> handed_back_in_;  // how many each chunk had when it was last taken
   u32 machine_;
   bool spans_machines_;
   const roster& participants_;

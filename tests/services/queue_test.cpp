@@ -135,6 +135,13 @@ TEST_CASE("what was handed back takes nobody's room, and leaves none behind") {
     CHECK(queue.push(who, one_task, from) == errc::ok);
     CHECK(queue.push(who, one_task, from) == errc::full);
   }
+  SECTION("when a consumer takes some, keeps one and gives the rest back") {
+    const delivery got = unpack_delivery(
+        queue.ask(0, queue_op::take, pack(take_request{first_round, 64, 64})).value);
+    REQUIRE(got.count > 1);
+    queue.post(0, queue_post::give_back, got.chunk);
+    check_room_for_two();
+  }
   SECTION("once a cancel has dropped it") {
     queue.ask(host, queue_op::cancel, first_round);
     queue.settle(0, 1);
