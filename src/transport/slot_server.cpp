@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstring>
+#include <utility>
 
 namespace usher::detail {
 namespace {
@@ -35,6 +36,7 @@ slot_server::slot_server(region& shared, request_handler& handler, fault_handler
       machine_{shared.host.machine},
       channels_(max_channels) {
   connected_.reserve(max_channels);
+  warm_.reserve(max_channels);
 }
 
 void slot_server::connect(u32 channel_index) {
@@ -46,6 +48,7 @@ void slot_server::connect(u32 channel_index) {
 
 void slot_server::disconnect(u32 channel_index) {
   std::erase(connected_, channel_index);
+  std::erase(warm_, channel_index);
   ++channels_.at(channel_index).incarnation;
 }
 
@@ -82,7 +85,12 @@ void slot_server::catch_up() {
   }
 }
 
+void slot_server::note_use(channel_state& at) {
+  if (std::exchange(at.warmth, 2) == 0) warm_.push_back(at.index);
+}
+
 void slot_server::cool_down() {
+  std::erase_if(warm_, [this](u32 index) { return --channels_[index].warmth == 0; });
   for (const u32 index : connected_) {
     channel_state& at = channels_[index];
     at.warm = at.recent;
@@ -105,16 +113,18 @@ bool slot_server::poll(bool everything) {
     cursor_calls_ = ~cursor_calls_;
   }
 
-  for (std::size_t i = 0; i < connected_.size(); ++i) {
-    channel_state& at = channels_[connected_[i]];
-    const bool in_full = everything || i == cursor_;
-    slot_set slots = at.warm;
-    if (in_full) {
-      check_for_fault(at);
-      slots = {everything ? ~u64{0} : slots.calls | cursor_calls_, low_bits(park_slots)};
-    }
+  const auto look = [&](channel_state& at, slot_set slots) {
     if ((slots.calls | slots.parks) != 0) found |= poll_channel(at, slots);
     found |= drain_ring(at.index);
+  };
+  // By position, since serving a request may change either list.
+  for (std::size_t i = 0; !everything && i < warm_.size(); ++i)
+    look(channels_[warm_[i]], channels_[warm_[i]].warm);
+  for (std::size_t i = everything ? 0 : cursor_; i < connected_.size(); ++i) {
+    channel_state& at = channels_[connected_[i]];
+    check_for_fault(at);
+    look(at, {everything ? ~u64{0} : at.warm.calls | cursor_calls_, low_bits(park_slots)});
+    if (!everything) break;
   }
   if (!undos_.empty()) run_undos();
   return found;
@@ -137,6 +147,8 @@ bool slot_server::poll_channel(channel_state& at, slot_set slots) {
     fresh.parks |= u64{tag_at(at.wire->parks[slot].head) != at.parks[slot].number} << slot;
   });
   if ((fresh.calls | fresh.parks) == 0) return false;
+
+  note_use(at);
 
   // Withdrawals first: the caller's next request must not find its own withdrawn grant in the way.
   bool served = false;
@@ -276,6 +288,7 @@ void slot_server::answer_park(channel_state& at, u32 slot, reply answer) {
   record.state = granted && !unwanted ? park_record::stage::granted : park_record::stage::done;
   wire_store(&at.wire->parks[slot].answer, encode(record.number, pack(answer)));
   at.warm.parks |= u64{1} << slot;
+  note_use(at);
 }
 
 /// Gives back what was granted to callers that had stopped waiting.

@@ -59,8 +59,8 @@ class slot_server {
   /// `cause`. Returns false if it already does.
   bool refuse(u32 channel_index, failure cause);
 
-  /// Looks at the slots that were used lately, and at some cold ones of one channel, or at all.
-  /// Returns whether it found anything.
+  /// Looks at the slots and rings that were used lately, and at some cold ones of one channel, or
+  /// at all. Returns whether it found anything.
   bool poll(bool everything);
 
   /// Forgets which slots were used before the previous call, and answers the parked requests of
@@ -110,6 +110,7 @@ class slot_server {
     u32 incarnation = 0;  // so that a late reply cannot reach the channel's next user
     u32 ring_position = ring_start;
     u32 swept_count = 0;
+    u32 warmth = 0;  // how many calls of cool_down it takes to leave `warm_`
     u64 refusal = 0;
     slot_set warm{};
     slot_set recent{};
@@ -123,6 +124,7 @@ class slot_server {
     request asked;
   };
 
+  void note_use(channel_state& at);
   bool poll_channel(channel_state& at, slot_set slots);
   bool serve_call(channel_state& at, u32 slot);
   void serve_cells(channel_state& at, u32 slot, request_head head, const cell_batch& cells);
@@ -145,6 +147,7 @@ class slot_server {
   u32 machine_;
   std::vector<channel_state> channels_;
   std::vector<u32> connected_;
+  std::vector<u32> warm_;  // those of them that were used lately
   std::vector<undo> undos_;
   std::size_t cursor_ = 0;
   u64 cursor_calls_ =

@@ -58,8 +58,10 @@ bool slot_server::drain_ring(u32 channel_index) {
       wire_store(&at.wire->ring_taken, shown - ring_start);
     }
   }
+  if (at.ring_position == start) return false;
   if (at.ring_position != shown) wire_store(&at.wire->ring_taken, at.ring_position - ring_start);
-  return at.ring_position != start;
+  note_use(at);
+  return true;
 }
 
 /// Returns the first error. Posts commute, so it does no harm that these overtake an earlier one.

@@ -40,6 +40,31 @@ TEST_CASE("a request is served once, when its last word has arrived, in any orde
   } while (std::ranges::next_permutation(sequence).found);
 }
 
+TEST_CASE("a ring in use is read in every pass, and any other once in a lap of the channels") {
+  core_rig rig;
+  constexpr u32 channels = 9;
+  u32 who = 0;
+  for (u32 attached = 1; attached < channels; ++attached) who = rig.attach();
+  const u32 array = rig.open(array_spec);
+  slot_server& slots = rig.arbiter.slots;
+  const auto passes_for_a_post = [&] {
+    rig.post(who, array, 0, 1);
+    u32 passes = 1;
+    while (passes <= channels && !slots.poll(false)) ++passes;
+    return passes;
+  };
+  for (int lull = 0; lull < 3; ++lull) {
+    const u32 cold = passes_for_a_post();
+    CHECK((cold > 1 && cold <= channels));
+    CHECK(passes_for_a_post() == 1);
+    slots.cool_down();
+    CHECK(passes_for_a_post() == 1);
+    slots.cool_down();
+    slots.cool_down();
+  }
+  CHECK(value_of(rig.call(who, array, atomic_op::load)) == 9);
+}
+
 TEST_CASE("no old answer is taken for a new one, however long a cell goes unused") {
   core_rig rig;
   const u32 who = rig.attach();
