@@ -7,19 +7,20 @@
 
 namespace usher::detail {
 
-// An atomic's local state is laid out as an array of funnels:
-//   0       not a funnel: its bytes hold the entry of `load_cached`
-//   1 to 6  one for each operation from `add` to `bit_xor`, used by funnel_update
-//   7 on    pairs for small adds and loads, one relaxed and one ordered, used by funnel_add.
+// An atomic's local state has the entry of `load_cached`, and then an array of funnels:
+//   0 to 5  one for each operation from `add` to `bit_xor`, used by funnel_update
+//   6 on    pairs for small adds and loads, one relaxed and one ordered, used by funnel_add.
 //           Multiprocessors are spread over the pairs, so that no one join word is a bottleneck.
-inline constexpr u32 first_add_funnel = 7;
+inline constexpr u32 first_add_funnel = 6;
+inline constexpr u32 funnels_at = sizeof(funnel) / 2;
+static_assert(sizeof(cache_entry) <= funnels_at);
 
 USHER_INLINE constexpr u32 atomic_state_bytes(u32 funnels) {
-  return (first_add_funnel + 2 * funnels) * static_cast<u32>(sizeof(funnel));
+  return funnels_at + (first_add_funnel + 2 * funnels) * static_cast<u32>(sizeof(funnel));
 }
 
 USHER_INLINE funnel& funnel_at(const binding& at, u32 index) {
-  return reinterpret_cast<funnel*>(at.state)[index];
+  return reinterpret_cast<funnel*>(at.state + funnels_at)[index];
 }
 
 /// Makes one call on behalf of a group of lanes, by the cheapest way that suits it: a trip of its
@@ -39,7 +40,7 @@ USHER_INLINE reply update_once(const binding& at, atomic_op code, u64 operand, m
     answer.value &= all_bits<T>;
     return answer;
   }
-  const u32 which = 1 + static_cast<u32>(code) - static_cast<u32>(atomic_op::add);
+  const u32 which = static_cast<u32>(code) - static_cast<u32>(atomic_op::add);
   return funnel_update<T>(at.to, funnel_at(at, which), code, operand, ordered);
 }
 

@@ -35,13 +35,14 @@ struct batch_total {
   u32 ordered;      // one of them needs the fences
 };
 
-/// A result cell is an element of `results` and one of `readers`.
-struct alignas(128) funnel {
+/// A result cell is an element of `results` and one of `readers`. A funnel starts in the middle of
+/// a cache line, so that the crowd that polls `results` does not hold up the atomics on the rest.
+struct alignas(64) funnel {
   u64 join;  // epoch (4 bits) | members (19) | sum of biased amounts (41), from the top down
   u32 readers[batch_cells];  // members that have read a result here, over all batches
   batch_total totals[2];     // batches take these in turn too
   // By the delegate: the old value, and `readers` as it will be once all have read.
-  line results[batch_cells];
+  alignas(64) line results[batch_cells];
 };
 
 static_assert(sizeof(funnel) == 128);

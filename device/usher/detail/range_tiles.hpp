@@ -44,7 +44,7 @@ struct tile_state {
   u32 workers;
 };
 
-static_assert(sizeof(tile_state) <= sizeof(funnel));
+static_assert(sizeof(tile_state) <= funnels_at);
 
 /// A window lasts its participant about this many nanoseconds, which covers several trips.
 inline constexpr u64 window_time = 60'000;
