@@ -43,8 +43,8 @@ void backend::describe_to(local_state& state) {
 }
 
 port backend::port_to(u32 handle) const {
-  // A funnel for every eight multiprocessors keeps few requests in flight, and its word cool.
-  const u32 funnels = is_gpu() ? std::clamp(info_.processors / 8, 1U, most_funnels) : 1;
+  // A funnel for every twelve multiprocessors keeps few requests in flight, and its word cool.
+  const u32 funnels = is_gpu() ? std::clamp((info_.processors + 6) / 12, 1U, most_funnels) : 1;
   return {reinterpret_cast<local_state*>(memory_),
           reinterpret_cast<channel*>(region_base_ + offsetof(region, channels)) + info_.index,
           handle,
@@ -99,6 +99,13 @@ void backend::fill(char* to, u64 bytes, std::string_view element) {
   while (block.size() < std::min(bytes, u64{2} << 20)) block += block;
   for (u64 done = 0; done < bytes; done += block.size())
     upload(to + done, block.data(), std::min<u64>(block.size(), bytes - done));
+}
+
+bool backend::turns_out_idle() {
+  constexpr u64 moment = 300'000;  // longer than the pause that `hurry` ends
+  if (!hurry()) return is_idle();
+  for (const u64 until = now() + moment; !is_idle() && now() < until;) os::yield();
+  return is_idle();
 }
 
 u64 backend::failure_word() const {
@@ -187,6 +194,7 @@ std::optional<error> backend::trouble() const {
 
 // It never blocks on a gate: a launch behind running work may keep one until that work has ended.
 std::optional<std::vector<std::unique_lock<gate>>> hold_while_idle(const backend_list& all) {
+  if (!std::ranges::all_of(all, &backend::turns_out_idle)) return std::nullopt;
   for (backoff pace = patient_backoff();; pace.rest(now())) {
     std::vector<std::unique_lock<gate>> held;
     const bool has_all = std::ranges::all_of(all, [&held](const auto& one) {

@@ -113,6 +113,16 @@ class backend {
   [[nodiscard]] u64 ended() const { return ended_; }
   [[nodiscard]] bool is_idle() const { return ended_ == started_; }
 
+  /// The end of a GPU's work is seen late, unless somebody has called this since the work started.
+  /// Returns whether it is the first to.
+  virtual bool hurry() { return false; }
+
+  /// The same for `wait`, which calls it again and again. It may call the driver.
+  virtual void look_for_end() {}
+
+  /// As `is_idle`, after a moment in which to see an end that the program may have seen already.
+  [[nodiscard]] bool turns_out_idle();
+
   /// Fails the participant for a cause that the host noticed.
   void fail(failure cause, std::optional<error> described = std::nullopt);
 

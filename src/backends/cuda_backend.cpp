@@ -74,7 +74,8 @@ class cuda_backend final : public gpu_backend {
   void watch(CUstream_st* watched) override {
     const relaxed_capture relaxed;
     if (!is_default(watched)) {
-      watch_in(owner_of(watched), watched);
+      const stream_owner own{where_.context, where_.turn};
+      watch_in(watched == own_stream_ ? own : owner_of(watched), watched);
       return;
     }
     const stream_owner primary{where_.memory_context};
@@ -88,6 +89,9 @@ class cuda_backend final : public gpu_backend {
     USHER_CU(cuCtxGetCurrent, &current);
     if (current == primary.context) watch_in(primary, watched);
   }
+
+  bool hurry() override { return watcher_->hurry(); }
+  void look_for_end() override { watcher_->query_or_hurry(); }
 
   void check_last_launch(last_error_reader read) override {
     const std::optional<std::string> refusal = take_launch_error(read);
@@ -125,7 +129,7 @@ class cuda_backend final : public gpu_backend {
       const std::lock_guard unused{closing_};
       is_closed_ = true;
     }
-    watcher_.reset();
+    if (watcher_) watcher_->stop();
     if (memory_ == 0) return;
     // Kernels that nobody watches may still be on their way out. cuMemFree waits for all of the
     // card's. cuCtxSynchronize on the whole card would also spoil any other thread's capture.
@@ -197,6 +201,7 @@ class cuda_backend final : public gpu_backend {
     if (is_default(watched)) last_in_default_ = started();
     if (result == CUDA_SUCCESS) {
       watcher_->add(event, is_own);
+      if (is_default(watched)) watcher_->hurry();  // other launches ask whether it has ended
     } else {
       end_work(result);  // most likely the kernel has faulted already
     }

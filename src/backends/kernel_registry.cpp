@@ -1,5 +1,6 @@
 #include "backends/kernel_registry.hpp"
 
+#include <atomic>
 #include <condition_variable>
 #include <map>
 #include <mutex>
@@ -20,7 +21,7 @@ struct registry {
   std::mutex mutex;
   std::condition_variable call_ended;
   std::map<u64, kernel_entry> entries;
-  u64 newest = 0;
+  std::atomic<u64> newest = 0;  // changes under the mutex
 };
 
 /// Never destroyed, since a static object's destructor may launch.
@@ -46,10 +47,7 @@ kernel_registration::~kernel_registration() {
   all.entries.erase(mine);
 }
 
-u64 newest_kernel() {
-  const std::lock_guard lock{kernels().mutex};
-  return kernels().newest;
-}
+u64 newest_kernel() { return kernels().newest; }
 
 u64 load_kernels_after(u64 loaded) {
   registry& all = kernels();

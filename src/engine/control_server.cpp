@@ -86,11 +86,11 @@ reply control_server::execute(u32 process, const control_request& asked) {
       return reply{};
     case command::find_hold:
       return reply{errc::ok, 0, find_hold(slots_.caller(participant()))};
-    case command::catch_up:
-      return reply{};
     case command::sync:
       slots_.sweep_rings();
-      return reply{};
+      [[fallthrough]];
+    case command::catch_up:
+      return reply{errc::ok, 0, requests_.possible_holders()};
     case command::transfer:
     case command::collect:
       return transfer(process, asked);

@@ -62,6 +62,13 @@ const directory_entry* router::find_held_by(caller_id who) {
   return nullptr;
 }
 
+u64 router::possible_holders() const {
+  u64 holders = 0;
+  for (u32 index = 0; index < max_participants; ++index)
+    holders |= u64{out_.holds[index] != 0} << index;
+  return holders;
+}
+
 void router::answer(const directory_entry& object, reply_address to, reply with) {
   if ((to & remote_address) == 0) {
     slots_.deliver(to, with);

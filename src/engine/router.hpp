@@ -50,6 +50,9 @@ class router final : public request_handler {
   /// An object that `who` holds, if there is one.
   const directory_entry* find_held_by(caller_id who);
 
+  /// A bit for each participant for which that could find one.
+  [[nodiscard]] u64 possible_holders() const;
+
   /// The counts that services keep over all their steps.
   [[nodiscard]] const effects& totals() const { return out_; }
 

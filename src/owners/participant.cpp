@@ -18,7 +18,9 @@ using namespace detail;
 /// Finds an object for which a functor holds another participant's ref and none of its own. A ref
 /// is known by its port: two addresses that only usher hands out, then a handle.
 std::optional<u32> find_foreign_ref(std::span<const std::byte> functor, port mine,
-                                    const std::vector<port>& all) {
+                                    const runtime& process) {
+  if (functor.size() < sizeof(port)) return std::nullopt;
+  const std::vector<port> all = process.known_ports();
   std::map<u32, bool> has_own;
   for (std::size_t at = 0; at + sizeof(port) <= functor.size(); at += alignof(port)) {
     port seen{};
@@ -42,20 +44,28 @@ gpu_backend& as_gpu(backend& who) { return static_cast<gpu_backend&>(who); }
 /// Orders the next launch behind the default stream. Kernels that a participant launches or watches
 /// there must run beside the others'. So they all take their places before its first launch, and
 /// none does until that work has ended.
-void follow_default_streams(backend& launcher, const backend_list& card) {
-  const auto fills_default = [](const auto& one) { return as_gpu(*one).fills_default_stream(); };
-  if (std::ranges::any_of(card, fills_default)) return;
-  for (const auto& one : card) {
-    if (one.get() == &launcher || as_gpu(launcher).uses_default_stream())
-      as_gpu(*one).follow_default_streams();
+void follow_default_streams(const runtime& process, const gpu_backend& launcher) {
+  const int card = launcher.info().device;
+  const auto fills_default = [card](backend& one) {
+    return one.info().device == card && as_gpu(one).fills_default_stream();
+  };
+  if (process.any_participant(fills_default)) return;
+  if (!launcher.uses_default_stream()) {
+    launcher.follow_default_streams();
+    return;
   }
+  for (const auto& one : process.on_card(card)) as_gpu(*one).follow_default_streams();
 }
 
 /// Loads the kernels of plugins that came after the participants. Loading waits for a card's
 /// running kernels, which may wait for this launch, so a busy card is left to load them lazily.
 void load_late_kernels(const runtime& process) {
+  const auto lacks_kernels = [](backend& one) {
+    return one.is_gpu() && as_gpu(one).lacks_kernels() && !one.has_failed();
+  };
+  if (!process.any_participant(lacks_kernels)) return;
   for (const auto& one : process.participants()) {
-    if (!one->is_gpu() || one->has_failed() || !as_gpu(*one).lacks_kernels()) continue;
+    if (!lacks_kernels(*one)) continue;
     if (std::ranges::all_of(process.on_card(one->info().device), &backend::is_idle))
       as_gpu(*one).load_kernels();
   }
@@ -77,7 +87,7 @@ CUctx_st* participant::context() const {
 CUstream_st* participant::stream() const {
   backend_->require_attached();
   if (is_gpu()) {
-    follow_default_streams(*backend_, runtime_->on_card(device()));
+    follow_default_streams(*runtime_, as_gpu(*backend_));
     as_gpu(*backend_).expect_launch();
   }
   return backend_->stream();
@@ -136,7 +146,7 @@ void participant::check_launch(const void* function, std::size_t bytes,
                 name()};
   }
   if (const auto handle = find_foreign_ref({static_cast<const std::byte*>(function), bytes},
-                                           own_port(), runtime_->known_ports())) {
+                                           own_port(), *runtime_)) {
     throw runtime_->explain({errc::wrong_participant, *handle, 0}, name());
   }
   if (is_gpu()) load_late_kernels(*runtime_);

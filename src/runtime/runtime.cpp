@@ -170,7 +170,7 @@ void runtime::stop_work(bool unwinding) noexcept {
   const u64 deadline = now() + nanoseconds_in(500ms);
   backoff pace = patient_backoff();
   for (const auto& one : all) {
-    const bool failed = unwinding || !one->is_idle();
+    const bool failed = unwinding || !one->turns_out_idle();
     // A grant that crossed a withdrawal goes back first, or leaving would poison the lock.
     while (!failed && shared().abort_code() == errc::ok && now() < deadline &&
            is_withdrawing(shared().channels.at(one->info().index))) {

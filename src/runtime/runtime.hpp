@@ -1,6 +1,7 @@
 // One process's side of an arbiter: its participants, its objects, and its commands.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <functional>
 #include <memory>
@@ -72,6 +73,14 @@ class runtime final : public backend_owner {
 
   /// The ports of this process's participants, and of the last that it has detached.
   [[nodiscard]] std::vector<port> known_ports() const;
+
+  /// Whether `test`, which may take no lock, holds for a participant. It spares a launch the copy
+  /// that `participants` makes.
+  template <class Test>
+  [[nodiscard]] bool any_participant(Test test) const {
+    const std::lock_guard lock{mutex_};
+    return std::ranges::any_of(participants_, [&test](const auto& one) { return test(*one); });
+  }
 
   /// The participants on a card, whole or split.
   [[nodiscard]] backend_list on_card(int device) const;
@@ -159,6 +168,7 @@ class runtime final : public backend_owner {
   // runtime_wait.cpp
   [[nodiscard]] std::vector<std::shared_ptr<wait_listener>> live_listeners() const;
   bool await_work(const backend_list& which);
+  void catch_up_with(const backend_list& which);
   void flush_remote_posts();
   bool call_wait_listeners(const backend_list& which);
   void release_adopted_listeners();

@@ -17,6 +17,14 @@ int distance_from_root(const backend& who, const error& cause) {
   return who.has_replaced_cause() ? 1 : 0;
 }
 
+/// One at a time, since the watchers of one card would contend for the driver.
+bool have_ended(const backend_list& which) {
+  return std::ranges::all_of(which, [](const auto& one) {
+    if (!one->is_idle()) one->look_for_end();
+    return one->is_idle();
+  });
+}
+
 }  // namespace
 
 /// Returns false if it gave up on work that would not stop.
@@ -25,15 +33,14 @@ bool runtime::await_work(const backend_list& which) {
   u64 stop_at = never;
   u64 give_up_at = never;
   for (;;) {
-    bool busy = false;
+    if (have_ended(which)) return true;
     const backend* failed = nullptr;
     for (const auto& one : which) {
       check_for_abandoned_lock(*one);
-      busy = busy || !one->is_idle();
       if (one->has_failed() && !one->reported) failed = one.get();
     }
     const u64 time = now();
-    if (!busy || time >= give_up_at) return !busy;
+    if (time >= give_up_at) return false;
     if (const errc cause = check_health(host_->port_to(no_object)); cause != errc::ok) {
       // A dead arbiter has already taken most of the time allowed.
       give_up_at =
@@ -49,6 +56,20 @@ bool runtime::await_work(const backend_list& which) {
       give_up_at = time + stop_limit;
     }
     pace.rest(time);
+  }
+}
+
+/// The arbiter sees what their work has done. The same trip clears those that hold no lock.
+void runtime::catch_up_with(const backend_list& which) {
+  std::vector<u64> ended(which.size());
+  std::ranges::transform(which, ended.begin(), &backend::ended);
+  const command what = may_have_posted_updates_ ? command::sync : command::catch_up;
+  const u64 holders = try_control({.what = what}).value_or(0);
+  for (std::size_t i = 0; i < which.size(); ++i) {
+    backend& one = *which[i];
+    if ((holders >> one.info().index & 1) == 0 && ended[i] == one.started())
+      one.checked_at_start = ended[i];
+    check_for_abandoned_lock(one);
   }
 }
 
@@ -105,8 +126,7 @@ void runtime::wait(const backend_list& which) {
   require_own_process();
   for (bool done = false; !done;) {
     const bool has_ended = await_work(which);
-    try_control({.what = may_have_posted_updates_ ? command::sync : command::catch_up});
-    for (const auto& one : which) check_for_abandoned_lock(*one);
+    catch_up_with(which);
     flush_remote_posts();
     done = call_wait_listeners(which) || !has_ended;
   }

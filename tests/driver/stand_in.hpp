@@ -50,6 +50,7 @@ void finish(int work);
 bool follows(CUstream stream, int work);
 
 bool was_queried(CUstream stream);
+std::size_t queries_of_events();
 
 /// The next thread to call the driver function with this name calls `pause` first.
 void before_next(const std::string& name, std::function<void()> pause);

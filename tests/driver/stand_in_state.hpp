@@ -57,6 +57,7 @@ struct books {
   std::set<int> running;
   std::set<int> faulted_cards;
   std::map<std::string, std::function<void()>> pauses;
+  std::size_t queries_of_events = 0;
   int last_work = 0;
   int captures = 0;
   CUdeviceptr next_address = CUdeviceptr{1} << 56;

@@ -60,6 +60,8 @@ bool was_queried(CUstream stream) {
   return resolve(stream)->queried;
 }
 
+std::size_t queries_of_events() { return driver_call{__func__}->queries_of_events; }
+
 void fault(int device) { driver_call{__func__}->faulted_cards.insert(device); }
 
 void set_capturing(CUstream stream, bool capturing) {
@@ -168,6 +170,7 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 
 CUresult cuEventQuery(CUevent event) {
   const driver_call call{__func__};
+  ++call->queries_of_events;
   if (const CUresult refusal = call.check_context_and_capture()) return refusal;
   if (current()->device != event->context->device) return call.refuse("it is another card's");
   if (call->faulted_cards.contains(current()->device)) return CUDA_ERROR_ILLEGAL_ADDRESS;

@@ -1,5 +1,7 @@
 // Default streams, captures and refused launches.
+#include <chrono>
 #include <optional>
+#include <thread>
 #include <utility>
 
 #include "driver/checked_machine.hpp"
@@ -150,6 +152,19 @@ TEST_CASE("an arbiter's whole life spoils no capture") {
   CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
   cuThreadExchangeStreamCaptureMode(&mode);
   CHECK(mode == CU_STREAM_CAPTURE_MODE_GLOBAL);
+}
+
+TEST_CASE("work that nobody waits for is seldom queried") {
+  const checked_machine machine{1};
+  usher::arbiter arbiter;
+  const usher::participant gpu = arbiter.attach_gpu(0);
+  const work running{gpu.stream()};
+  const auto start = std::chrono::steady_clock::now();
+  gpu.watch(gpu.stream());
+  constexpr std::size_t queries = 20;
+  while (stand_in::queries_of_events() < queries) std::this_thread::yield();
+  CHECK(std::chrono::steady_clock::now() - start >= queries * 200us);
+  CHECK(wait_covers(gpu, running));
 }
 
 // On Windows, only a file that nvcc compiles can ask the runtime.
