@@ -74,12 +74,14 @@ function(usher_finish_library target)
 endfunction()
 usher_finish_library(usher)
 
-# Most of a file's compile time goes to headers, so each folder is compiled as one unit.
+# Most of a file's compile time goes to headers, so the library is compiled as a few units.
 set_target_properties(usher PROPERTIES UNITY_BUILD ${USHER_UNITY} UNITY_BUILD_MODE GROUP)
 get_target_property(sources usher SOURCES)
 foreach(source IN LISTS sources)
   cmake_path(GET source PARENT_PATH folder)
-  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
+  string(REGEX REPLACE "^(engine|services|transport)$" arbiter unit ${folder})
+  string(REGEX REPLACE "^(backends|owners|runtime)$" process unit ${unit})
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${unit})
 endforeach()
 
 if(USHER_WITH_MPI)

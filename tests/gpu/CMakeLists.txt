@@ -1,6 +1,6 @@
 # Tests that need a real GPU. Each exits with 77 where there is none: ctest -L gpu.
 if(NOT USHER_WITH_CUDA)
-  usher_add_skipped_test(gpu_test "there is no CUDA toolkit" LABELS gpu)
+  usher_add_skipped_test(gpu_test "nvcc does not compile the tests" LABELS gpu)
   return()
 endif()
 

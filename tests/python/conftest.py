@@ -8,14 +8,15 @@ import usher
 from usher import _launch, _numba_entry
 
 HAS_TOOLKIT = bool(shutil.which("nvcc")) or os.path.isdir("/usr/local/cuda")
+USES_TOOLKIT = HAS_TOOLKIT and os.environ.get("USHER_QUICK_TESTS") != "ON"
 ON_GPU = pytest.param("gpu", marks=pytest.mark.gpu)
 
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and usher.gpu_count() == 0:
         pytest.skip("there is no GPU")
-    if item.get_closest_marker("toolkit") and not HAS_TOOLKIT:
-        pytest.skip("there is no CUDA toolkit")
+    if item.get_closest_marker("toolkit") and not USES_TOOLKIT:
+        pytest.skip("USHER_QUICK_TESTS is on" if HAS_TOOLKIT else "there is no CUDA toolkit")
 
 
 class Rig:
@@ -40,7 +41,7 @@ class Rig:
     def run_and_compile(self, kernel, *args):
         """With the CUDA toolkit, the kernel is also compiled and linked for the oldest GPU."""
         self.run(kernel, *args)
-        if self.mode == "numba" and HAS_TOOLKIT:
+        if self.mode == "numba" and USES_TOOLKIT:
             from usher import _numba_gpu
 
             bound = [_launch._bind(self.arbiter, value, self.participants[0]) for value in args]

@@ -11,6 +11,7 @@ add_test(NAME samples_test COMMAND samples_test "~[large]~[.]")
 add_test(NAME samples_large COMMAND samples_test "[large]")
 add_test(NAME samples_killed COMMAND samples_test "[kills]")
 set_tests_properties(samples_test samples_large samples_killed PROPERTIES TIMEOUT 600)
+set_tests_properties(samples_killed PROPERTIES COST 1) # the longest test starts first
 # The published sizes take minutes under a sanitizer.
 set_tests_properties(samples_large samples_killed PROPERTIES LABELS no_sanitizer)
 
