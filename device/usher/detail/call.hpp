@@ -73,27 +73,25 @@ USHER_INLINE reply call_together(Lanes group, port to, op code, operands mine, m
   const slot_tags tags = tags_of(turn).after(head.cells);
   const line* answer = write_request(group, to.wire->calls[which], tags, head, mine, cell);
   const u32 tag = bare ? tags.answer : tags.cell(cell);
+  const u64 next = make_turn((turn >> turn_shift) + 1, tags);
+  // Under load an answer is slow to come, and each line that is polled meanwhile slows the arbiter.
+  // So the other lanes then wait for the first one's.
+  bool looks = cell == 0 || (turn & had_to_queue) == 0;
   line seen{};
   spin_for(answer_delay);
-  // Under load an answer is slow to come, and each line that is polled meanwhile slows the arbiter.
-  if (!is_alone(group) && (turn & had_to_queue) != 0) {
-    const line* const first = answer - cell;
-    for (waiter wait; !any_of(group, has_tag(look_at_answer(first, order), tags.cell(0)));) {
-      if (const errc cause = wait.pause(group, to, 0); cause != errc::ok) return {cause};
-    }
-  }
   for (waiter wait;;) {
-    seen = look_at_answer(answer, order);
-    if (all_of(group, has_tag(seen, tag))) break;
+    if (looks) seen = look_at_answer(answer, order);
+    const u32 answered = group.ballot(looks && has_tag(seen, tag));
+    if (answered == group.mask) break;
+    looks = looks || answered != 0;
     if (const errc cause = wait.pause(group, to, 0); cause != errc::ok) return {cause};
   }
   // Relaxed: this store depends on the answers having arrived, the next holder's accesses depend
   // on seeing it, and a GPU performs no access ahead of the branch that guards it.
   if (leads(group)) {
-    const u64 next = (turn >> turn_shift) + 1;
     const ticket_line waiting = line_at(to, &to.self->turns[which], queued_slots);
-    store(&to.self->turns[which].serving, make_turn(next, tags));
-    announce_turn(waiting, static_cast<u32>(next));
+    store(&to.self->turns[which].serving, next);
+    announce_turn(waiting, static_cast<u32>(next >> turn_shift));
   }
   return unpack_reply(decode(seen));
 }
