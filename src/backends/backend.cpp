@@ -1,7 +1,6 @@
 #include "backends/backend.hpp"
 
 #include <algorithm>
-#include <cstddef>
 #include <cstring>
 
 #include <usher/detail/combine.hpp>
@@ -21,10 +20,13 @@ backend::backend(backend_owner& owner, participant_info info, u64 arena_bytes)
 void backend::set_memory(char* memory, char* region_view) {
   memory_ = memory;
   region_base_ = region_view;
+  region& all = owner_.shared();
+  wire_view_ = reinterpret_cast<channel*>(
+      region_view + (reinterpret_cast<char*>(&all.wire(info_.index)) - all.base()));
 }
 
 void backend::describe_to(local_state& state) {
-  state.header = reinterpret_cast<const region_header*>(region_base_);
+  state.header = reinterpret_cast<const region_header*>(region_base_ + pinned_from);
   state.heartbeat_limit = owner_.shared().header.heartbeat_limit;
   state.team_limit = owner_.shared().host.team_limit;
   state.workspaces = memory_ + layout_.workspaces_at;
@@ -46,7 +48,7 @@ port backend::port_to(u32 handle) const {
   // A funnel for every twelve multiprocessors keeps few requests in flight, and its word cool.
   const u32 funnels = is_gpu() ? std::clamp((info_.processors + 6) / 12, 1U, most_funnels) : 1;
   return {reinterpret_cast<local_state*>(memory_),
-          reinterpret_cast<channel*>(region_base_ + offsetof(region, channels)) + info_.index,
+          wire_view_,
           handle,
           static_cast<u8>(is_gpu()),
           static_cast<u8>(info_.index >= max_participants),
@@ -110,7 +112,7 @@ bool backend::turns_out_idle() {
 
 u64 backend::failure_word() const {
   if (detached_) return pack(failure{errc::invalid_argument, no_object, 0});
-  const channel& wire = owner_.shared().channels.at(info_.index);
+  const channel& wire = owner_.shared().wire(info_.index);
   // Read first, so that the fault which led to it is seen too. Pairs with slot_server::refuse.
   const u64 refusal = load_acquire(&wire.refusal);
   for (const u64 word : {noticed_.load(), load(&wire.fault), load(&wire.foreign_fault), refusal}) {

@@ -199,6 +199,7 @@ class backend {
   local_layout layout_;
   char* memory_ = nullptr;
   char* region_base_ = nullptr;
+  channel* wire_view_ = nullptr;
   std::atomic<u64> started_ = 0;
   std::atomic<u64> ended_ = 0;
   std::atomic<u64> noticed_ = 0;

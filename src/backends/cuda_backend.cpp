@@ -151,15 +151,15 @@ class cuda_backend final : public gpu_backend {
  private:
   void set_up() {
     const relaxed_capture relaxed;
-    CUdeviceptr region_view = 0;
+    CUdeviceptr header_view = 0;
     {
       const current_context scope{where_.memory_context};
       USHER_CU(cuMemAlloc, &memory_, layout().bytes);
-      USHER_CU(cuMemHostGetDevicePointer, &region_view, owner().shared().base(), 0);
+      USHER_CU(cuMemHostGetDevicePointer, &header_view, &owner().shared().header, 0);
     }
     const current_context scope{where_};
     USHER_CU(cuStreamCreate, &own_stream_, CU_STREAM_NON_BLOCKING);
-    set_memory(bit_cast<char*>(memory_), bit_cast<char*>(region_view));
+    set_memory(bit_cast<char*>(memory_), bit_cast<char*>(header_view - pinned_from));
     renew_memory();
     load_kernels();
     watcher_ = std::make_unique<event_watcher>(where_.memory_context,

@@ -109,7 +109,7 @@ stream_owner owner_of(CUstream stream) {
   return owner;
 }
 
-std::shared_ptr<void> pin_region(const gpu_context& where, char* base, u64 bytes) {
+std::shared_ptr<void> pin_memory(const gpu_context& where, void* base, u64 bytes) {
   const relaxed_capture relaxed;
   const current_context scope{where.memory_context};
   USHER_CU(cuMemHostRegister, base, bytes,

@@ -62,8 +62,8 @@ gpu_context describe_context(CUctx_st* context);
 /// Partitions of at least these sizes; a size of zero means an equal share.
 std::vector<gpu_context> partitions_of(int device, const std::vector<unsigned>& sizes);
 
-/// Pins the region for every context, until the result is destroyed.
-std::shared_ptr<void> pin_region(const gpu_context& where, char* base, u64 bytes);
+/// Pins host memory for every context, until the result is destroyed.
+std::shared_ptr<void> pin_memory(const gpu_context& where, void* base, u64 bytes);
 
 std::unique_ptr<backend> make_gpu_backend(backend_owner& owner, participant_info info,
                                           u64 arena_bytes, gpu_context where);

@@ -19,7 +19,7 @@ std::vector<gpu_context> partitions_of(int /*device*/, const std::vector<unsigne
   no_cuda();
 }
 
-std::shared_ptr<void> pin_region(const gpu_context& /*where*/, char* /*base*/, u64 /*bytes*/) {
+std::shared_ptr<void> pin_memory(const gpu_context& /*where*/, void* /*base*/, u64 /*bytes*/) {
   no_cuda();
 }
 

@@ -15,7 +15,7 @@ directory::directory(region& shared, std::optional<u32> parent, const roster& pa
       parent_{parent},
       participants_{participants},
       discards_{discards},
-      heap_{heap_offset, shared.header.bytes - heap_offset},
+      heap_{heap_offset, shared.host.bytes - heap_offset},
       entries_(max_objects) {}
 
 directory_entry* directory::find_by_key(u64 key) const {

@@ -58,8 +58,8 @@ arbiter_connection::arbiter_connection(const std::optional<std::string>& name,
     memory_ = os::mapping{size, true};
   }
   region& all = shared();
-  all.header.version = protocol_version;
-  all.header.bytes = heap_offset + round_up(options.pinned_bytes);
+  all.host.version = protocol_version;
+  all.host.bytes = heap_offset + round_up(options.pinned_bytes);
   all.header.heartbeat_limit = nanoseconds_in(options.heartbeat_limit);
   all.host.machine = position.machine;
   all.host.machines = position.machines;
@@ -68,7 +68,7 @@ arbiter_connection::arbiter_connection(const std::optional<std::string>& name,
   all.set_process_state(0, process_state::active);
   arbiter_ = std::make_unique<arbiter_thread>(all, options, position.tree, discards_);
   if (name) process_monitor_ = {"usher-processes", [this] { monitor_processes(); }};
-  store(&all.header.magic, protocol_magic);  // pairs with the load in try_join
+  store(&all.host.magic, protocol_magic);  // pairs with the load in try_join
 }
 
 arbiter_connection::arbiter_connection(const std::string& name, const arbiter_options& options) {
@@ -95,14 +95,14 @@ bool arbiter_connection::try_join(const std::string& name, u64 deadline) {
   memory_ = file_->map();
   if (bytes() < 2 * sizeof(u64)) return false;
   region& all = shared();
-  const u64 magic = load(&all.header.magic);
+  const u64 magic = load(&all.host.magic);
   if (magic == 0) return false;
-  if (magic != protocol_magic || all.header.version != protocol_version) {
+  if (magic != protocol_magic || all.host.version != protocol_version) {
     throw error{errc::mismatch, "the arbiter '" + name + "' speaks protocol version " +
-                                    std::to_string(all.header.version) + ", and this process " +
+                                    std::to_string(all.host.version) + ", and this process " +
                                     std::to_string(protocol_version)};
   }
-  if (bytes() < heap_offset || bytes() < all.header.bytes || all.abort_code() != errc::ok)
+  if (bytes() < heap_offset || bytes() < all.host.bytes || all.abort_code() != errc::ok)
     return false;
 
   // The lock comes first: the creator takes an index whose lock is free for a dead process's.

@@ -173,7 +173,7 @@ void runtime::stop_work(bool unwinding) noexcept {
     const bool failed = unwinding || !one->turns_out_idle();
     // A grant that crossed a withdrawal goes back first, or leaving would poison the lock.
     while (!failed && shared().abort_code() == errc::ok && now() < deadline &&
-           is_withdrawing(shared().channels.at(one->info().index))) {
+           is_withdrawing(shared().wire(one->info().index))) {
       pace.rest(now());
     }
     try_control({.what = command::report,
@@ -181,7 +181,7 @@ void runtime::stop_work(bool unwinding) noexcept {
                  .number = failed ? pack(cause) : 0});
   }
   record(host_->port_to(no_object), cause);
-  for (const auto& one : all) store(&shared().channels.at(one->info().index).closing, 1);
+  for (const auto& one : all) store(&shared().wire(one->info().index).closing, 1);
 }
 
 void runtime::shut_down(bool failed) noexcept {

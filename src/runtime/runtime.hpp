@@ -151,6 +151,7 @@ class runtime final : public backend_owner {
 
   // runtime_attach.cpp
   void move_near_gpus(const std::vector<attach_request>& wanted);
+  [[nodiscard]] std::shared_ptr<void> pin_for_gpus(const gpu_context& gpu) const;
   participant_info prepare_attach(const attach_request& wanted, const backend_list& others);
 
   // runtime_monitor.cpp

@@ -1,5 +1,6 @@
 // Attaching participants.
 #include <algorithm>
+#include <array>
 #include <ranges>
 #include <set>
 
@@ -47,6 +48,14 @@ void runtime::move_near_gpus(const std::vector<attach_request>& wanted) {
     os::place_memory(shared().base(), connection_->bytes(), {nodes.begin(), nodes.end()});
 }
 
+/// Of what belongs to host threads, a GPU writes only the word that says it was given their ref.
+std::shared_ptr<void> runtime::pin_for_gpus(const gpu_context& gpu) const {
+  u64& misuse = shared().wire(host_->info().index).foreign_fault;
+  return std::make_shared<std::array<std::shared_ptr<void>, 2>>(
+      std::array{pin_memory(gpu, &shared().header, connection_->bytes() - pinned_from),
+                 pin_memory(gpu, &misuse, sizeof misuse)});
+}
+
 /// Gives the participant a name that none of `others` has, and makes the region fit for it.
 participant_info runtime::prepare_attach(const attach_request& wanted, const backend_list& others) {
   participant_info info = wanted.gpu ? describe_gpu(*wanted.gpu, wanted.suffix)
@@ -59,9 +68,7 @@ participant_info runtime::prepare_attach(const attach_request& wanted, const bac
   if (wanted.gpu) {
     require_running();
     if (!pinning_) {
-      pinning_ = on_gpu_or_explain(info.device, [&] {
-        return pin_region(*wanted.gpu, shared().base(), connection_->bytes());
-      });
+      pinning_ = on_gpu_or_explain(info.device, [&] { return pin_for_gpus(*wanted.gpu); });
     }
   }
   return info;

@@ -31,7 +31,7 @@ void runtime::monitor() {
 void runtime::confirm_silence(bool silent) {
   const std::lock_guard steady{roster_mutex_};
   for (const auto& one : participants())
-    store(&shared().channels.at(one->info().index).arbiter_silent, silent ? 1 : 0);
+    store(&shared().wire(one->info().index).arbiter_silent, silent ? 1 : 0);
 }
 
 void runtime::report_stopped_participants() {

@@ -1,7 +1,8 @@
-// The layout of the pinned region. Buffers and queues are carved from what follows it.
+// The layout of the shared region. Buffers and queues are carved from what follows it.
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <string>
 #include <string_view>
 
@@ -18,6 +19,9 @@ enum class process_state : u64 { free, joining, active, leaving };
 
 /// What only host threads use.
 struct host_header {
+  u64 magic;    // creator, last. These two come first in every version
+  u64 version;  // creator
+  u64 bytes;    // creator
   u32 machine;
   u32 machines;
   u64 shared;      // other processes may join
@@ -32,12 +36,18 @@ struct host_header {
 };
 
 struct region {
-  region_header header;
   host_header host;
-  std::array<channel, max_channels> channels;
+  std::array<channel, max_processes> host_channels;
   std::array<control_box, max_processes> boxes;
+  alignas(4096) region_header header;  // GPUs use the region from here on
+  std::array<channel, max_participants> participant_channels;
 
   [[nodiscard]] char* base() { return reinterpret_cast<char*>(this); }
+
+  [[nodiscard]] channel& wire(u32 index) {
+    return index < max_participants ? participant_channels.at(index)
+                                    : host_channels.at(index - max_participants);
+  }
 
   /// Ends the run for every process. Only the first cause counts.
   void abort(errc code, std::string_view text) noexcept {
@@ -78,6 +88,7 @@ struct region {
   }
 };
 
+inline constexpr u64 pinned_from = offsetof(region, header);
 inline constexpr u64 heap_offset = round_up(sizeof(region), 4096);
 
 }  // namespace usher::detail

@@ -29,6 +29,8 @@ void prefetch_cells(const call_slot& wire) {
 
 }  // namespace
 
+const slot_server::slot_set slot_server::all_slots{~u64{0}, low_bits(park_slots)};
+
 slot_server::slot_server(region& shared, request_handler& handler, fault_handler& faults)
     : region_{shared},
       handler_{handler},
@@ -41,7 +43,7 @@ slot_server::slot_server(region& shared, request_handler& handler, fault_handler
 
 void slot_server::connect(u32 channel_index) {
   channel_state& at = channels_.at(channel_index);
-  at = {&region_.channels.at(channel_index), channel_index, at.incarnation + 1};
+  at = {&region_.wire(channel_index), channel_index, at.incarnation + 1};
   std::memset(at.wire, 0, sizeof(channel));
   connected_.push_back(channel_index);
 }
@@ -105,28 +107,42 @@ void slot_server::cool_down() {
   }
 }
 
+/// The more slots a pass reads, the longer a request waits to be seen. But after a pass that found
+/// work, either its caller is busy with the answer or passes are long anyway.
+slot_server::slot_set slot_server::next_cold_slots() {
+  constexpr u32 parts = 4;
+  if (++cursor_ >= connected_.size()) {
+    cursor_ = 0;
+    lap_ = (lap_ + 1) % parts;
+  }
+  if (was_busy_) return all_slots;
+  return {low_bits(call_slots / parts) << lap_ * (call_slots / parts),
+          low_bits(park_slots / parts) << lap_ * (park_slots / parts)};
+}
+
 bool slot_server::poll(bool everything) {
   if (!undos_.empty()) run_undos();  // of grants that came from another machine
   bool found = false;
-  if (++cursor_ >= connected_.size()) {
-    cursor_ = 0;
-    cursor_calls_ = ~cursor_calls_;
-  }
-
   const auto look = [&](channel_state& at, slot_set slots) {
     if ((slots.calls | slots.parks) != 0) found |= poll_channel(at, slots);
     found |= drain_ring(at.index);
   };
-  // By position, since serving a request may change either list.
-  for (std::size_t i = 0; !everything && i < warm_.size(); ++i)
-    look(channels_[warm_[i]], channels_[warm_[i]].warm);
-  for (std::size_t i = everything ? 0 : cursor_; i < connected_.size(); ++i) {
-    channel_state& at = channels_[connected_[i]];
+  const auto look_closely = [&](channel_state& at, slot_set slots) {
     check_for_fault(at);
-    look(at, {everything ? ~u64{0} : at.warm.calls | cursor_calls_, low_bits(park_slots)});
-    if (!everything) break;
+    look(at, slots);
+  };
+  // By position, since serving a request may change either list.
+  if (everything) {
+    for (std::size_t i = 0; i < connected_.size(); ++i)  // NOLINT(modernize-loop-convert)
+      look_closely(channels_[connected_[i]], all_slots);
+  } else {
+    for (std::size_t i = 0; i < warm_.size(); ++i)  // NOLINT(modernize-loop-convert)
+      look(channels_[warm_[i]], channels_[warm_[i]].warm);
+    const slot_set cold = next_cold_slots();
+    if (cursor_ < connected_.size()) look_closely(channels_[connected_[cursor_]], cold);
   }
   if (!undos_.empty()) run_undos();
+  was_busy_ = found;
   return found;
 }
 

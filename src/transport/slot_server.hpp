@@ -103,6 +103,7 @@ class slot_server {
     u64 parks = 0;
   };
   static_assert(call_slots == 64 && park_slots < 64);
+  static const slot_set all_slots;
 
   struct channel_state {
     channel* wire = nullptr;
@@ -124,6 +125,7 @@ class slot_server {
     request asked;
   };
 
+  slot_set next_cold_slots();
   void note_use(channel_state& at);
   bool poll_channel(channel_state& at, slot_set slots);
   bool serve_call(channel_state& at, u32 slot);
@@ -150,8 +152,8 @@ class slot_server {
   std::vector<u32> warm_;  // those of them that were used lately
   std::vector<undo> undos_;
   std::size_t cursor_ = 0;
-  u64 cursor_calls_ =
-      low_bits(call_slots / 2);  // half in one lap of the channels, half in the next
+  u32 lap_ = 0;  // of the cursor, which decides the part of a channel's slots that it reads
+  bool was_busy_ = false;
 };
 
 }  // namespace usher::detail

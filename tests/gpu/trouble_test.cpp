@@ -83,6 +83,17 @@ TEST_CASE("a CPU participant's ref in the user's own kernel is an error", "[misu
   CHECK(cudaDeviceSynchronize() == cudaSuccess);
 }
 
+TEST_CASE("the host's ref in the user's own kernel is an error, and no fault", "[misuse]") {
+  fixture s;
+  const usher::participant gpu = s.arbiter.attach_gpu(0);
+  const usher::mutex lock{s.arbiter};
+  const usher::buffer<u32> count{s.arbiter, 1};
+  start(gpu, mixed_lock_kernel(), {1}, mixed_lock_job{lock.host_ref(), count.ref(gpu)});
+  CHECK(cudaDeviceSynchronize() == cudaSuccess);
+  CHECK(lock.try_lock().code() == usher::errc::wrong_participant);
+  CHECK(count[0] == 0);
+}
+
 TEST_CASE("work that is watched on a failed participant is reported again", "[misuse]") {
   fixture s;
   const usher::participant gpu = s.arbiter.attach_gpu(0);

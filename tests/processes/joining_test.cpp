@@ -131,7 +131,7 @@ TEST_CASE("another protocol version is refused", "[joining]") {
     expect_error(errc::mismatch, [&] { return join(name); }, "protocol version 999");
   }};
   const arbiter host = create(name);
-  region_of(host).header.version = 999;
+  region_of(host).host.version = 999;
   changed.raise();
   CHECK(guest.wait() == 0);
 }

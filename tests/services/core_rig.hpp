@@ -25,7 +25,7 @@ class core_rig {
                 trace} {}
 
   [[nodiscard]] region& shared() const { return *reinterpret_cast<region*>(memory_.data()); }
-  [[nodiscard]] channel& wire(u32 who) const { return shared().channels.at(who); }
+  [[nodiscard]] channel& wire(u32 who) const { return shared().wire(who); }
   bool poll() { return arbiter.slots.poll(true); }
 
   /// Sends a command, and polls once.
@@ -133,7 +133,7 @@ class core_rig {
 
  private:
   region& prepare(u32 machine, bool has_neighbours) {
-    shared().header.bytes = memory_.size();
+    shared().host.bytes = memory_.size();
     shared().host.machine = machine;
     shared().host.machines = has_neighbours ? 2 : 1;
     shared().host.shared = has_neighbours ? 1 : 0;

@@ -65,6 +65,30 @@ TEST_CASE("a ring in use is read in every pass, and any other once in a lap of t
   CHECK(value_of(rig.call(who, array, atomic_op::load)) == 9);
 }
 
+TEST_CASE("an idle arbiter finds a request in any slot within four laps of the channels") {
+  core_rig rig;
+  const u32 who = rig.attach();
+  const u32 counter = rig.open(counter_spec);
+  constexpr u32 channels = 2;
+  const auto is_found = [&] {
+    for (u32 pass = 0; pass < 4 * channels; ++pass) {
+      if (rig.arbiter.slots.poll(false)) return !rig.arbiter.slots.poll(false);
+    }
+    return false;
+  };
+  const message add_one{pack(request_head{counter, atomic_op::add, 0}), 1};
+  for (u32 slot = 0; slot < call_slots; ++slot) {
+    rig.wire(who).calls[slot].head = encode(rig.next_tags(who, slot, 0).head, add_one);
+    REQUIRE(is_found());
+  }
+  for (park_slot& slot : rig.wire(who).parks) {
+    slot.index = encode(1, {});
+    slot.head = encode(1, add_one);
+    REQUIRE(is_found());
+  }
+  CHECK(value_of(rig.call(who, counter, atomic_op::load)) == call_slots + park_slots);
+}
+
 TEST_CASE("no old answer is taken for a new one, however long a cell goes unused") {
   core_rig rig;
   const u32 who = rig.attach();

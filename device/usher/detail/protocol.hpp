@@ -205,10 +205,7 @@ struct channel {
 };
 
 struct region_header {
-  u64 magic;    // creator, last
-  u64 version;  // creator
-  u64 bytes;    // creator
-  u64 heartbeat_limit;
+  u64 heartbeat_limit;                      // creator
   alignas(128) u64 heartbeat;               // arbiter
   alignas(128) u64 abort;                   // the first host thread to abort: a `failure`
   alignas(128) u64 directory[max_objects];  // arbiter: the live handle at each index
