@@ -75,15 +75,15 @@ USHER_INLINE reply call_together(Lanes group, port to, op code, operands mine, m
   const u32 tag = bare ? tags.answer : tags.cell(cell);
   const u64 next = make_turn((turn >> turn_shift) + 1, tags);
   // Under load an answer is slow to come, and each line that is polled meanwhile slows the arbiter.
-  // So the other lanes then wait for the first one's.
-  bool looks = cell == 0 || (turn & had_to_queue) == 0;
+  // So all lanes then look `back` at the first one's, until that has come.
+  u32 back = (turn & had_to_queue) != 0 ? cell : 0;
   line seen{};
   spin_for(answer_delay);
   for (waiter wait;;) {
-    if (looks) seen = look_at_answer(answer, order);
-    const u32 answered = group.ballot(looks && has_tag(seen, tag));
+    seen = look_at_answer(answer - back, order);
+    const u32 answered = group.ballot(back == 0 && has_tag(seen, tag));
     if (answered == group.mask) break;
-    looks = looks || answered != 0;
+    if (answered != 0) back = 0;
     if (const errc cause = wait.pause(group, to, 0); cause != errc::ok) return {cause};
   }
   // Relaxed: this store depends on the answers having arrived, the next holder's accesses depend
