@@ -97,20 +97,21 @@ void slot_server::cool_down() {
     channel_state& at = channels_[index];
     at.warm = at.recent;
     at.recent = {};
-    for (u32 slot = 0; slot < park_slots; ++slot) {
+    for_each_bit(at.maybe_waiting, [&](u32 slot) {
       const park_record& record = at.parks[slot];
-      if (record.state == park_record::stage::waiting &&
-          load(&region_.header.directory[directory_index(record.handle)]) != record.handle) {
+      if (record.state != park_record::stage::waiting) {
+        at.maybe_waiting &= ~(u64{1} << slot);
+      } else if (load(&region_.header.directory[directory_index(record.handle)]) != record.handle) {
         answer_park(at, slot, {errc::stale_ref});
       }
-    }
+    });
   }
 }
 
 /// The more slots a pass reads, the longer a request waits to be seen. But after a pass that found
 /// work, either its caller is busy with the answer or passes are long anyway.
 slot_server::slot_set slot_server::next_cold_slots() {
-  constexpr u32 parts = 4;
+  constexpr u32 parts = 8;
   if (++cursor_ >= connected_.size()) {
     cursor_ = 0;
     lap_ = (lap_ + 1) % parts;
@@ -280,6 +281,7 @@ bool slot_server::serve_park(channel_state& at, u32 slot) {
   const operands with{static_cast<u32>(decode(second).meta), decode(first).value};
   record = {
       number, park_record::stage::waiting, head.handle, {head.code, true, caller(at.index), with}};
+  at.maybe_waiting |= u64{1} << slot;
   const reply_address from = make_address(at.incarnation, at.index, slot, parked_cell);
   if (const auto answer = ask(at, head.handle, record.asked, from)) answer_park(at, slot, *answer);
   return true;

@@ -113,6 +113,7 @@ class slot_server {
     u32 swept_count = 0;
     u32 warmth = 0;  // how many calls of cool_down it takes to leave `warm_`
     u64 refusal = 0;
+    u64 maybe_waiting = 0;  // the park slots that cool_down must look at
     slot_set warm{};
     slot_set recent{};
     std::array<slot_tags, call_slots> tags{};

@@ -65,13 +65,13 @@ TEST_CASE("a ring in use is read in every pass, and any other once in a lap of t
   CHECK(value_of(rig.call(who, array, atomic_op::load)) == 9);
 }
 
-TEST_CASE("an idle arbiter finds a request in any slot within four laps of the channels") {
+TEST_CASE("an idle arbiter finds a request in any slot within eight laps of the channels") {
   core_rig rig;
   const u32 who = rig.attach();
   const u32 counter = rig.open(counter_spec);
   constexpr u32 channels = 2;
   const auto is_found = [&] {
-    for (u32 pass = 0; pass < 4 * channels; ++pass) {
+    for (u32 pass = 0; pass < 8 * channels; ++pass) {
       if (rig.arbiter.slots.poll(false)) return !rig.arbiter.slots.poll(false);
     }
     return false;
