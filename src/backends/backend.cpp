@@ -104,7 +104,7 @@ void backend::fill(char* to, u64 bytes, std::string_view element) {
 }
 
 bool backend::turns_out_idle() {
-  constexpr u64 moment = 300'000;  // longer than the pause that `hurry` ends
+  constexpr u64 moment = 300'000;
   if (!hurry()) return is_idle();
   for (const u64 until = now() + moment; !is_idle() && now() < until;) os::yield();
   return is_idle();

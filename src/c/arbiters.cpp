@@ -70,10 +70,8 @@ std::vector<participant> attach(arbiter& to, int how, i64 what, std::span<const 
 
 /// Whether `wait` would now return or throw within its bound for failures.
 bool is_about_to_end(const runtime& process, const backend_list& which) {
-  if (process.is_inherited()) return true;
-  const auto busy = std::ranges::find_if_not(which, &backend::is_idle);
-  if (busy != which.end()) (*busy)->hurry();
-  return busy == which.end() || check_health(process.host()->port_to(no_object)) != errc::ok ||
+  return process.is_inherited() || std::ranges::all_of(which, &backend::turns_out_idle) ||
+         check_health(process.host()->port_to(no_object)) != errc::ok ||
          std::ranges::any_of(which,
                              [](const auto& one) { return one->has_failed() && !one->reported; });
 }

@@ -66,7 +66,7 @@ void load_late_kernels(const runtime& process) {
   if (!process.any_participant(lacks_kernels)) return;
   for (const auto& one : process.participants()) {
     if (!lacks_kernels(*one)) continue;
-    if (std::ranges::all_of(process.on_card(one->info().device), &backend::is_idle))
+    if (std::ranges::all_of(process.on_card(one->info().device), &backend::turns_out_idle))
       as_gpu(*one).load_kernels();
   }
 }
