@@ -87,6 +87,7 @@ class [[nodiscard]] lock_guard {
   USHER_INLINE explicit lock_guard(const Lock& lock) : lock_{static_cast<const mutex_ref&>(lock)} {
     lock_.lock();
   }
+  // NOLINTNEXTLINE(bugprone-exception-escape): a bad ref would have thrown in the constructor
   USHER_INLINE ~lock_guard() { lock_.end_hold(exceptions_); }
 
   lock_guard(const lock_guard&) = delete;
@@ -111,6 +112,7 @@ class [[nodiscard]] block_lock_guard {
     require_whole_block();
   }
 
+  // NOLINTNEXTLINE(bugprone-exception-escape): a bad ref would have thrown in the constructor
   USHER_INLINE ~block_lock_guard() {
     if (detail::on_gpu) require_whole_block();
     if (detail::block::rank() == 0) lock_.end_hold(exceptions_);
