@@ -103,13 +103,6 @@ void backend::fill(char* to, u64 bytes, std::string_view element) {
     upload(to + done, block.data(), std::min<u64>(block.size(), bytes - done));
 }
 
-bool backend::turns_out_idle() {
-  constexpr u64 moment = 300'000;
-  if (!hurry()) return is_idle();
-  for (const u64 until = now() + moment; !is_idle() && now() < until;) os::yield();
-  return is_idle();
-}
-
 u64 backend::failure_word() const {
   if (detached_) return pack(failure{errc::invalid_argument, no_object, 0});
   const channel& wire = owner_.shared().wire(info_.index);
@@ -192,6 +185,14 @@ std::optional<error> backend::trouble() const {
   error first = described_ ? *described_ : owner_.explain(unpack_failure(word), info_.name);
   if (later_fault_.empty()) return first;
   return error{errc::kernel_fault, later_fault_ + ", after: " + first.what(), {}, info_.name};
+}
+
+// One at a time, since the watchers of one card would contend for the driver.
+bool have_ended(const backend_list& all) {
+  return std::ranges::all_of(all, [](const auto& one) {
+    if (!one->is_idle()) one->look_for_end();
+    return one->is_idle();
+  });
 }
 
 // It never blocks on a gate: a launch behind running work may keep one until that work has ended.

@@ -113,15 +113,13 @@ class backend {
   [[nodiscard]] u64 ended() const { return ended_; }
   [[nodiscard]] bool is_idle() const { return ended_ == started_; }
 
-  /// The end of a GPU's work is seen late, unless somebody has called this since the work started.
-  /// Returns whether it is the first to.
-  virtual bool hurry() { return false; }
-
-  /// The same for `wait`, which calls it again and again. It may call the driver.
+  /// A GPU's work counts as ended only some time after it has. A wait calls this again and again,
+  /// to keep that time short.
   virtual void look_for_end() {}
 
-  /// As `is_idle`, after a moment in which to see an end that the program may have seen already.
-  [[nodiscard]] bool turns_out_idle();
+  /// As `is_idle`, but true as soon as the program can have seen the work end. It calls no driver
+  /// function; if the driver holds up the thread that does, it answers false after a second.
+  [[nodiscard]] virtual bool turns_out_idle() { return is_idle(); }
 
   /// Fails the participant for a cause that the host noticed.
   void fail(failure cause, std::optional<error> described = std::nullopt);
@@ -216,6 +214,9 @@ class backend {
 };
 
 using backend_list = std::vector<std::shared_ptr<backend>>;
+
+/// Whether all of these are idle, for a wait that asks again and again.
+bool have_ended(const backend_list& all);
 
 /// Keeps all of these from launching, unless one is at work. They must outlive the result.
 std::optional<std::vector<std::unique_lock<gate>>> hold_while_idle(const backend_list& all);

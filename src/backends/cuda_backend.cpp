@@ -90,8 +90,13 @@ class cuda_backend final : public gpu_backend {
     if (current == primary.context) watch_in(primary, watched);
   }
 
-  bool hurry() override { return watcher_->hurry(); }
   void look_for_end() override { watcher_->query_or_hurry(); }
+  void update_ended() override { watcher_->query_now(); }
+
+  [[nodiscard]] bool turns_out_idle() override {
+    watcher_->await_query();
+    return is_idle();
+  }
 
   void check_last_launch(last_error_reader read) override {
     const std::optional<std::string> refusal = take_launch_error(read);
@@ -201,7 +206,6 @@ class cuda_backend final : public gpu_backend {
     if (is_default(watched)) last_in_default_ = started();
     if (result == CUDA_SUCCESS) {
       watcher_->add(event, is_own);
-      if (is_default(watched)) watcher_->hurry();  // other launches ask whether it has ended
     } else {
       end_work(result);  // most likely the kernel has faulted already
     }

@@ -16,6 +16,16 @@ constexpr u64 query_interval = 200'000;
 /// How long after its launch a thread makes the queries itself.
 constexpr u64 short_launch = 100'000;
 
+/// Longer than a busy machine keeps a thread from its core.
+constexpr u64 query_patience = 1'000'000'000;
+
+/// Calls of `await_query` come in runs, and each would otherwise wait out a sleep of this thread's.
+constexpr u64 awake_after_asking = 1'000'000;
+
+bool is_failure(CUresult result) {
+  return result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY;
+}
+
 }  // namespace
 
 event_watcher::event_watcher(CUcontext context, std::function<void(CUresult)> on_end)
@@ -54,45 +64,63 @@ CUevent event_watcher::take_spare() {
   return spare;
 }
 
-bool event_watcher::hurry() {
-  const u64 added = added_;
-  for (u64 hurried = hurried_; hurried < added;) {
-    if (hurried_.compare_exchange_weak(hurried, added)) return true;
+void event_watcher::query_now() {
+  const std::lock_guard turn{query_mutex_};
+  end_successes_for_caller();
+}
+
+void event_watcher::await_query() {
+  const u64 last = added_;
+  if (ended_ >= last || answered_ < given_up_) return;
+  const u64 mine = ++asked_;
+  const u64 deadline = now() + query_patience;
+  // A launcher may end the events first, and then the thread has no reason to answer.
+  for (backoff pace = patient_backoff(); answered_ < mine && ended_ < last; pace.rest(now())) {
+    if (now() < deadline) continue;
+    given_up_ = mine;
+    return;
   }
-  return false;
 }
 
 void event_watcher::query_or_hurry() {
-  CUresult result = CUDA_ERROR_UNKNOWN;
   // The time first: if that is another thread's, so is the name that is read after it.
   if (now() < last_added_at_ + short_launch && last_adder_ == std::this_thread::get_id()) {
     const std::unique_lock turn{query_mutex_, std::try_to_lock};
-    if (!turn || ended_ == added_) return;
-    quietly_in(context_, {}, [&] {
-      result = query_oldest();
-      if (result == CUDA_SUCCESS) end_oldest(result);
-    });
+    if (!turn || end_successes_for_caller()) return;
   }
-  if (result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY) hurry();
+  if (const u64 last = added_; hurried_ != last) hurried_ = last;
 }
 
-/// The oldest only: a fault anywhere in a context shows in each of its events.
-CUresult event_watcher::query_oldest() {
-  std::unique_lock lock{mutex_};
-  CUevent oldest = events_.front().event;
-  lock.unlock();
-  return query_(oldest);
+/// Ends events, oldest first, up to one that has not succeeded. Returns the last query's result.
+CUresult event_watcher::end_successes() {
+  for (const u64 last = added_; ended_ != last;) {
+    std::unique_lock lock{mutex_};
+    CUevent oldest = events_.front().event;
+    lock.unlock();
+    if (const CUresult result = query_(oldest); result != CUDA_SUCCESS) return result;
+    end_oldest(CUDA_SUCCESS);
+  }
+  return CUDA_SUCCESS;
+}
+
+/// The same on a thread of the program's. Returns false on a failure, which it leaves for the
+/// watcher's thread to find and report.
+bool event_watcher::end_successes_for_caller() {
+  if (ended_ == added_) return true;
+  CUresult result = CUDA_ERROR_UNKNOWN;
+  quietly_in(context_, {}, [&] { result = end_successes(); });
+  return !is_failure(result);
 }
 
 void event_watcher::end_oldest(CUresult result) {
   std::unique_lock lock{mutex_};
   const watched oldest = events_.front();
   events_.pop_front();
-  ++ended_;
   const bool is_kept = oldest.reusable && spares_.size() < most_spares;
   if (is_kept) spares_.push_back(oldest.event);
   lock.unlock();
   on_end_(result);
+  ++ended_;
   if (!is_kept) destroy_(oldest.event);
 }
 
@@ -108,26 +136,27 @@ bool event_watcher::await_event(backoff& pace) {
   return added_ != ended;
 }
 
+/// Returns once the oldest event has ended, whichever thread saw that.
+void event_watcher::follow_oldest(backoff& pace) {
+  const u64 oldest = ended_;
+  u64 next_query = now() + query_interval;
+  for (pace.reset(now()); ended_ == oldest && added_ != oldest; pace.rest(now())) {
+    const u64 asked = asked_;
+    if (hurried_ <= oldest && asked == answered_ && now() < next_query) continue;
+    const std::lock_guard turn{query_mutex_};
+    for (CUresult result = end_successes(); is_failure(result); result = end_successes())
+      end_oldest(result);
+    if (answered_.exchange(asked) != asked) pace.stay_awake_until(now() + awake_after_asking);
+    if (ended_ != oldest) return;  // with no rest, which by now may be long
+    next_query = now() + query_interval;
+  }
+}
+
 void event_watcher::follow() noexcept {
   set_context_(context_);
   CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;  // see relaxed_capture
   swap_capture_mode_(&mode);
-  backoff pace = patient_backoff();
-  for (bool has_backlog = false; await_event(pace); pace.reset(now())) {
-    const u64 oldest = ended_;
-    u64 next_query = std::exchange(has_backlog, false) ? 0 : now() + query_interval;
-    for (pace.reset(now()); ended_ == oldest && oldest != added_; pace.rest(now())) {
-      if (hurried_ <= oldest && now() < next_query) continue;
-      const std::lock_guard turn{query_mutex_};
-      if (ended_ != oldest) break;
-      if (const CUresult result = query_oldest(); result != CUDA_ERROR_NOT_READY) {
-        end_oldest(result);
-        has_backlog = ended_ != added_;
-        break;
-      }
-      next_query = now() + query_interval;
-    }
-  }
+  for (backoff pace = patient_backoff(); await_event(pace); pace.reset(now())) follow_oldest(pace);
   const std::lock_guard turn{query_mutex_};
   while (CUevent spare = take_spare()) destroy_(spare);
 }

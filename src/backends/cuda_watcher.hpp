@@ -1,8 +1,12 @@
 // The host thread that follows a GPU participant's watched work.
 //
 // A query of an event takes a lock in the driver, and draws the driver's state to the caller's
-// core. Both slow the program's own launches. So the thread queries seldom unless somebody waits,
-// and a thread that waits for its own short launch makes the queries itself.
+// core. Both slow the program's own launches. So the thread queries seldom, and may see an end long
+// after the program has. Whoever needs to know sooner gets a query in one of three ways.
+//
+// On an H100 a query never waits for another thread's free, load, copy or synchronization, but CUDA
+// does not promise that. So the only other threads that query are those that run the same risk in
+// driver calls of their own, as a launch does. For the rest, this thread does it.
 #pragma once
 
 #include <atomic>
@@ -38,13 +42,15 @@ class event_watcher {
   /// An event that has ended, for the caller to record again; or null.
   [[nodiscard]] CUevent take_spare();
 
-  /// Has the thread query the events that it has now without a pause. Returns whether that is news.
-  bool hurry();
+  /// For a launch: ends the events that are over, by queries on the calling thread.
+  void query_now();
 
-  /// Queries the oldest event, if the calling thread added one a moment ago; otherwise it hurries.
-  /// A wait must not block in the driver. On an H100 a query never waits for another thread's
-  /// free, load, copy or synchronization, but CUDA does not promise that. So only a thread that has
-  /// just run the same risk in its launch makes one.
+  /// Has the watcher's thread do that, and waits for it. It gives up after a second, and then waits
+  /// no more until that query has been made.
+  void await_query();
+
+  /// For a wait, which calls it again and again. It queries if the calling thread added an event a
+  /// moment ago. Otherwise it has the watcher's thread query the present events without a pause.
   void query_or_hurry();
 
  private:
@@ -53,10 +59,15 @@ class event_watcher {
     bool reusable;
   };
 
-  [[nodiscard]] CUresult query_oldest();
+  // The callers of these hold `query_mutex_`.
+  [[nodiscard]] CUresult end_successes();
+  bool end_successes_for_caller();
   void end_oldest(CUresult result);
-  [[nodiscard]] bool await_event(backoff& pace);
+
+  // The watcher's thread.
   void follow() noexcept;
+  [[nodiscard]] bool await_event(backoff& pace);
+  void follow_oldest(backoff& pace);
 
   // Looked up before the thread starts. A look-up waits for the dynamic loader, which is busy for
   // as long as a plugin's initializer runs, and that may be waiting for this thread.
@@ -78,10 +89,13 @@ class event_watcher {
   std::atomic<u64> last_added_at_ = 0;
   joining_thread thread_;
 
-  // Counts of events, which are all that the thread reads between queries.
-  alignas(128) std::atomic<u64> added_ = 0;
-  std::atomic<u64> ended_ = 0;
-  std::atomic<u64> hurried_ = 0;
+  // The thread reads nothing but these counts between queries.
+  alignas(128) std::atomic<u64> added_ = 0;  // events
+  std::atomic<u64> ended_ = 0;               // those for which `on_end_` has returned
+  std::atomic<u64> hurried_ = 0;             // those that a wait is for
+  std::atomic<u64> asked_ = 0;               // calls of `await_query`
+  std::atomic<u64> answered_ = 0;            // those made before the last finished query began
+  std::atomic<u64> given_up_ = 0;            // the last of them to give up
 };
 
 }  // namespace usher::detail

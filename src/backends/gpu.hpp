@@ -33,6 +33,9 @@ class gpu_backend : public backend {
   /// Whether the program gave it a default stream to launch in.
   [[nodiscard]] virtual bool uses_default_stream() const = 0;
 
+  /// Brings `ended` up to date by asking the driver. It is for a launch, which calls that anyway.
+  virtual void update_ended() = 0;
+
   /// Whether work that it launched or watched in a default stream has yet to end.
   [[nodiscard]] virtual bool fills_default_stream() const = 0;
 

@@ -70,7 +70,7 @@ std::vector<participant> attach(arbiter& to, int how, i64 what, std::span<const 
 
 /// Whether `wait` would now return or throw within its bound for failures.
 bool is_about_to_end(const runtime& process, const backend_list& which) {
-  return process.is_inherited() || std::ranges::all_of(which, &backend::turns_out_idle) ||
+  return process.is_inherited() || have_ended(which) ||
          check_health(process.host()->port_to(no_object)) != errc::ok ||
          std::ranges::any_of(which,
                              [](const auto& one) { return one->has_failed() && !one->reported; });
@@ -127,7 +127,8 @@ int usher_wait(usher_arbiter* arbiter, const usher_participant* const* listed, d
       which.push_back(access::backend_of((*listed)->who));
     const u64 deadline = now() + usher::duration::seconds(seconds).in_nanoseconds();
     for (backoff pace = patient_backoff(); !c::is_about_to_end(process, which); pace.rest(now())) {
-      if (now() >= deadline) throw usher::error{usher::errc::timed_out, {}};
+      if (now() >= deadline && !std::ranges::all_of(which, &backend::turns_out_idle))
+        throw usher::error{usher::errc::timed_out, {}};
     }
     process.wait(which);
   });

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <functional>
 #include <map>
 
 #include <usher/detail/health.hpp>
@@ -41,15 +42,25 @@ std::optional<u32> find_foreign_ref(std::span<const std::byte> functor, port min
 
 gpu_backend& as_gpu(backend& who) { return static_cast<gpu_backend&>(who); }
 
+/// Whether a participant on the card is `busy`, even after a fresh look at its work.
+template <class Test>
+bool any_is_still(const runtime& process, int card, Test busy) {
+  const auto is_busy_there = [&](backend& one) {
+    return one.info().device == card && busy(as_gpu(one));
+  };
+  if (!process.any_participant(is_busy_there)) return false;
+  return std::ranges::any_of(process.on_card(card), [&](const auto& one) {
+    if (is_busy_there(*one)) as_gpu(*one).update_ended();
+    return is_busy_there(*one);
+  });
+}
+
 /// Orders the next launch behind the default stream. Kernels that a participant launches or watches
 /// there must run beside the others'. So they all take their places before its first launch, and
 /// none does until that work has ended.
 void follow_default_streams(const runtime& process, const gpu_backend& launcher) {
   const int card = launcher.info().device;
-  const auto fills_default = [card](backend& one) {
-    return one.info().device == card && as_gpu(one).fills_default_stream();
-  };
-  if (process.any_participant(fills_default)) return;
+  if (any_is_still(process, card, std::mem_fn(&gpu_backend::fills_default_stream))) return;
   if (!launcher.uses_default_stream()) {
     launcher.follow_default_streams();
     return;
@@ -66,7 +77,7 @@ void load_late_kernels(const runtime& process) {
   if (!process.any_participant(lacks_kernels)) return;
   for (const auto& one : process.participants()) {
     if (!lacks_kernels(*one)) continue;
-    if (std::ranges::all_of(process.on_card(one->info().device), &backend::turns_out_idle))
+    if (!any_is_still(process, one->info().device, std::not_fn(&backend::is_idle)))
       as_gpu(*one).load_kernels();
   }
 }

@@ -169,15 +169,8 @@ void runtime::stop_work(bool unwinding) noexcept {
   all.push_back(host_);  // last, since the reports go through it
   const u64 deadline = now() + nanoseconds_in(500ms);
   backoff pace = patient_backoff();
-  // The program may have seen work end that its watcher, asleep for up to 1 ms, has not.
-  const auto may_have_ended = [](const auto& one) { return one->is_gpu() && !one->is_idle(); };
-  for (const auto& one : all) one->hurry();
-  for (const u64 until = now() + nanoseconds_in(2ms);
-       now() < until && std::ranges::any_of(all, may_have_ended);) {
-    pace.rest(now());
-  }
   for (const auto& one : all) {
-    const bool failed = unwinding || !one->is_idle();
+    const bool failed = unwinding || !one->turns_out_idle();
     // A grant that crossed a withdrawal goes back first, or leaving would poison the lock.
     while (!failed && shared().abort_code() == errc::ok && now() < deadline &&
            is_withdrawing(shared().wire(one->info().index))) {

@@ -73,7 +73,7 @@ void runtime::stop_running_work() {
   const u64 start = now();
   for (backoff pace = patient_backoff();; pace.rest(now())) {
     backend_list busy = participants();
-    std::erase_if(busy, [](const auto& one) { return one->is_idle(); });
+    std::erase_if(busy, [](const auto& one) { return one->turns_out_idle(); });
     if (busy.empty()) return;
     const u64 waited = now() - start;
     if (waited < grace) continue;

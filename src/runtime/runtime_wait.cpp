@@ -17,14 +17,6 @@ int distance_from_root(const backend& who, const error& cause) {
   return who.has_replaced_cause() ? 1 : 0;
 }
 
-/// One at a time, since the watchers of one card would contend for the driver.
-bool have_ended(const backend_list& which) {
-  return std::ranges::all_of(which, [](const auto& one) {
-    if (!one->is_idle()) one->look_for_end();
-    return one->is_idle();
-  });
-}
-
 }  // namespace
 
 /// Returns false if it gave up on work that would not stop.

@@ -30,6 +30,9 @@ class backoff {
     is_alone_ = true;
   }
 
+  /// Until then it yields where it would sleep, unless its core is crowded.
+  void stay_awake_until(u64 time) { awake_until_ = time; }
+
   /// Whether the core is shared with threads that soon give it back. They are likely to be the very
   /// ones that this thread waits for, so it does not spin.
   [[nodiscard]] bool takes_turns() const { return takes_turns_; }
@@ -38,7 +41,8 @@ class backoff {
   bool rest(u64 time) {
     const u64 idle = time - std::min(time, idle_since_);
     if (idle < spin_ && !takes_turns_) return false;
-    if (idle < spin_ + yield_ + (is_alone_ ? yield_alone_ : 0) && time >= crowded_until_) {
+    const bool is_long_idle = idle >= spin_ + yield_ + (is_alone_ ? yield_alone_ : 0);
+    if ((!is_long_idle || time < awake_until_) && time >= crowded_until_) {
       const bool gave_way = os::yield();
       // The first answer may tell of a switch from long ago.
       if (gave_way && idle >= spin_ + yield_) is_alone_ = false;
@@ -63,6 +67,7 @@ class backoff {
   u64 longest_sleep_;
   u64 idle_since_ = now();
   u64 crowded_until_ = 0;
+  u64 awake_until_ = 0;
   bool takes_turns_ = false;
   bool is_alone_ = true;
 };

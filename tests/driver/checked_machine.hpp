@@ -1,9 +1,11 @@
 // What the tests against the stand-in driver share.
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <future>
 #include <memory>
+#include <thread>
 
 #include <usher/usher.hpp>
 
@@ -46,6 +48,25 @@ class work {
  private:
   int number_;
 };
+
+/// Ends watched work while its watcher is held up with the result of an earlier query.
+inline void finish_unseen(const work& running) {
+  const auto is_held = std::make_shared<std::promise<void>>();
+  const std::future<void> held = is_held->get_future();
+  stand_in::before_next("return of cuEventQuery", [is_held] {
+    is_held->set_value();
+    std::this_thread::sleep_for(30ms);
+  });
+  CHECK(held.wait_for(20s) == std::future_status::ready);
+  running.finish();
+}
+
+/// Whether `holds` comes to be true.
+inline bool comes_true(const std::function<bool()>& holds) {
+  const auto deadline = std::chrono::steady_clock::now() + 20s;
+  while (!holds() && std::chrono::steady_clock::now() < deadline) std::this_thread::sleep_for(1ms);
+  return holds();
+}
 
 /// What `cudaSetDevice` does.
 inline void set_device(int device) {

@@ -60,8 +60,7 @@ TEST_CASE("a late plugin's kernels are loaded before a launch, on each card that
   CHECK(plugin_loads == std::vector{idle[0].context(), idle[1].context()});
 
   plugin_loads.clear();
-  waiting.finish();
-  arbiter.wait();
+  finish_unseen(waiting);
   launch_nothing(idle[0]);
   CHECK(plugin_loads == std::vector{busy[0].context(), busy[1].context()});
 }

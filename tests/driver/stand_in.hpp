@@ -52,7 +52,8 @@ bool follows(CUstream stream, int work);
 bool was_queried(CUstream stream);
 std::size_t queries_of_events();
 
-/// The next thread to call the driver function with this name calls `pause` first.
+/// The next thread to call the driver function with this name calls `pause` first. The name
+/// "return of cuEventQuery" stands for the moment when that has its result.
 void before_next(const std::string& name, std::function<void()> pause);
 
 /// Makes every event of the card report an illegal address.

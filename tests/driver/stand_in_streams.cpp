@@ -18,6 +18,15 @@ CUstream resolve(CUstream stream) {
               .first->second;
 }
 
+CUresult query_event(const driver_call& call, const CUevent_st& event) {
+  ++call->queries_of_events;
+  if (const CUresult refusal = call.check_context_and_capture()) return refusal;
+  if (current()->device != event.context->device) return call.refuse("it is another card's");
+  if (call->faulted_cards.contains(current()->device)) return CUDA_ERROR_ILLEGAL_ADDRESS;
+  const auto runs = [&](int work) { return call->running.contains(work); };
+  return std::ranges::any_of(event.work, runs) ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
+}
+
 /// Puts a stream behind those that it takes turns with. Returns false if one of them is capturing.
 bool take_turn(const driver_call& call, CUstream_st& stream) {
   CUctx_st& context = *stream.context;
@@ -169,13 +178,9 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 }
 
 CUresult cuEventQuery(CUevent event) {
-  const driver_call call{__func__};
-  ++call->queries_of_events;
-  if (const CUresult refusal = call.check_context_and_capture()) return refusal;
-  if (current()->device != event->context->device) return call.refuse("it is another card's");
-  if (call->faulted_cards.contains(current()->device)) return CUDA_ERROR_ILLEGAL_ADDRESS;
-  const auto runs = [&](int work) { return call->running.contains(work); };
-  return std::ranges::any_of(event->work, runs) ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
+  const CUresult result = query_event(driver_call{__func__}, *event);
+  const driver_call returning{"return of cuEventQuery"};
+  return result;
 }
 
 CUresult cuEventDestroy(CUevent event) {

@@ -73,7 +73,7 @@ TEST_CASE("a participant in the default stream runs beside the card's others") {
   CHECK_FALSE(waiting.precedes(second.stream()));
 }
 
-TEST_CASE("a kernel that is watched in the default stream does not hold up a launch") {
+TEST_CASE("launches ignore the default stream only while a kernel that is watched there runs") {
   const checked_machine machine{1};
   set_device(0);
   usher::arbiter arbiter;
@@ -82,6 +82,10 @@ TEST_CASE("a kernel that is watched in the default stream does not hold up a lau
   const work waiting{nullptr};
   first.watch(nullptr);
   CHECK_FALSE(waiting.precedes(second.stream()));
+
+  finish_unseen(waiting);
+  const work copy{nullptr};
+  CHECK(copy.precedes(second.stream()));
 }
 
 TEST_CASE("stream 0 is the caller's own, with per-thread default streams") {

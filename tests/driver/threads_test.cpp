@@ -1,4 +1,4 @@
-// One thread launches or allocates, while another frees memory or detaches.
+// One thread launches, allocates or watches, while another frees memory, detaches or leaves.
 #include <optional>
 
 #include "backends/backend.hpp"
@@ -103,6 +103,61 @@ TEST_CASE("a buffer is destroyed while an allocation on a busy card is blocked")
   overtaking destroying{"cuMemAlloc", [&] { old.reset(); }};
   static_cast<void>(fresh.ref(gpu));
   CHECK(destroying.has_returned());
+}
+
+TEST_CASE("a buffer is freed as soon as the program knows that its card is idle") {
+  const checked_machine machine{1};
+  usher::arbiter arbiter;
+  const usher::participant gpu = arbiter.attach_gpu(0);
+  const std::size_t before = stand_in::allocations_on(0);
+  std::optional<usher::local_buffer<int>> scratch{std::in_place, arbiter, 4};
+  static_cast<void>(scratch->ref(gpu));
+  const work kernel{gpu.stream()};
+  gpu.watch(gpu.stream());
+  finish_unseen(kernel);
+  scratch.reset();
+  CHECK(stand_in::allocations_on(0) == before);
+}
+
+TEST_CASE("a buffer is destroyed while the query of a running kernel is blocked") {
+  const checked_machine machine{1};
+  usher::arbiter arbiter;
+  const usher::participant gpu = arbiter.attach_gpu(0);
+  std::optional<usher::local_buffer<int>> scratch{std::in_place, arbiter, 4};
+  static_cast<void>(scratch->ref(gpu));
+  const work kernel{gpu.stream()};
+  const overtaking destroying{"cuEventQuery", [&] { scratch.reset(); }};
+  gpu.watch(gpu.stream());
+  CHECK(comes_true([] { return stand_in::queries_of_events() != 0; }));
+  kernel.finish();
+  gpu.wait();
+  CHECK(destroying.has_returned());
+}
+
+TEST_CASE("a process that leaves fails only a participant whose work is still running") {
+  const checked_machine machine{1};
+  const std::string name = "leaving-" + std::to_string(usher::detail::os::thread_id());
+  usher::arbiter host = usher::arbiter::create(name);
+  const usher::work_range range{host, 4, "range"};
+  std::optional<work> kernel;
+  std::optional<usher::arbiter> guest = usher::arbiter::join(name);
+  const usher::participant gpu = guest->attach_gpu(0);
+  const usher::work_range same_range{*guest, 4, "range"};
+  static_cast<void>(same_range.ref(gpu));
+  range.resume_from(1);
+  kernel.emplace(gpu.stream());
+  gpu.watch(gpu.stream());
+  const auto outcome = [&] { return error_from([&] { static_cast<void>(range.progress()); }); };
+  SECTION("it has ended") {
+    finish_unseen(*kernel);
+    guest.reset();
+    CHECK(outcome().code() == errc::ok);
+  }
+  SECTION("it has not") {
+    const std::future<void> leaving = std::async(std::launch::async, [&] { guest.reset(); });
+    CHECK(comes_true([&] { return outcome().code() == errc::peer_failed; }));
+    kernel->finish();
+  }
 }
 
 TEST_CASE("a buffer is freed while a launch waits for another participant's context") {
