@@ -117,8 +117,11 @@ set_tests_properties(ptx_check_finds_planted_atomic PROPERTIES
 
 # CPU participants need no fences, so only the PTX shows that one is missing.
 usher_add_ptx(ordering_ptx ordering.cu)
+target_compile_options(ordering_ptx PRIVATE -lineinfo)
 set(check_ordering -f "${CMAKE_CURRENT_SOURCE_DIR}/check_ordering.awk" $<TARGET_OBJECTS:ordering_ptx>)
 add_test(NAME ptx_has_its_fences COMMAND awk ${check_ordering})
+add_test(NAME ptx_check_covers_each_fence
+  COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/check_each_fence.sh" $<TARGET_OBJECTS:ordering_ptx>)
 add_test(NAME ptx_check_finds_missing_fences COMMAND awk -v planted=1 ${check_ordering})
 set_tests_properties(ptx_check_finds_missing_fences PROPERTIES
   PASS_REGULAR_EXPRESSION "\n4 of 4 rules are broken")

@@ -162,10 +162,16 @@ extern "C" __global__ void queue_take(detail::queue_port queue) {
   detail::take_chunk(queue, 1, 1);
 }
 
-// Who sees the end of a round sees what its tasks wrote. That acquire alone follows no request.
-extern "C" __global__ void queue_status(usher::consumer<int>* taker, int task) {
+// Who sees the end of a round sees what its tasks wrote.
+extern "C" __global__ void queue_status(detail::queue_port queue) {
   RULE("some start acquire unless send");
-  static_cast<void>(taker->try_pop(task));
+  detail::refresh_status(queue, 0);
+}
+
+extern "C" __global__ void queue_next_round(usher::work_queue_ref<int> tasks,
+                                            usher::barrier_ref meeting) {
+  acquires();
+  tasks.next_round(meeting);
 }
 
 extern "C" __global__ void queue_settle(usher::consumer<int>* taker) {
