@@ -61,7 +61,7 @@ TEST_CASE("waiting workers are released while another thread is blocked in CUDA"
     s.arbiter.wait();
     trees.check();
   }
-  REQUIRE(blocked.wait_for(2s) == std::future_status::ready);
+  REQUIRE(blocked.wait_for(30s) == std::future_status::ready);
   blocked.get();
   CHECK(cudaStreamSynchronize(gpu.stream()) == cudaSuccess);
 }

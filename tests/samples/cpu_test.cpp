@@ -39,12 +39,15 @@ TEST_CASE("uts builds the standard trees from their parameters", "[large]") {
   check_tree(result_of("uts --binomial 2000,0.124875,8 --seed 42" + on_cpus(2)), "T3");
 }
 
-TEST_CASE("uts and photons give several threads the result of one, at a size for sanitizers") {
-  for (const char* command : {"uts --geometric 4,8 --seed 19", "photons --photons 100003"}) {
-    const json alone = result_of(command + on_cpus(1));
-    const json shared = result_of(command + on_cpus(3) + " --threads 2");
-    for (const char* key : {"nodes", "leaves", "reflectance", "absorbed_by_depth"})
-      CHECK(shared.value(key, json{}).dump() == alone.value(key, json{}).dump());
+TEST_CASE("uts counts small trees alike on any number of participants") {
+  const std::string command =
+      GENERATE("uts --geometric 4,8 --seed 19", "uts --binomial 2000,0.12,8 --seed 42");
+  const json alone = result_of(command + on_cpus(1));
+  for (const std::string& flags : {on_cpus(2), on_cpus(3) + " --threads 2", on_cpus(6)}) {
+    CAPTURE(command, flags);
+    const json shared = result_of(command + flags);
+    for (const char* key : {"nodes", "leaves"})
+      CHECK(shared.at(key).dump() == alone.at(key).dump());
     CHECK(all_tasks(shared) == all_tasks(alone));
   }
 }
@@ -55,13 +58,13 @@ TEST_CASE("tickets gives each participant its number") {
   CHECK(fewest_tasks(result) == 500);
 }
 
-TEST_CASE("photons tallies the same however the photons are shared out", "[large]") {
-  const json alone = result_of(few_photons + on_cpus(1));
-  check_slab(alone);
+TEST_CASE("photons tallies the same however the photons are shared out") {
+  const std::string command = "photons --photons 100003";
+  const json alone = result_of(command + on_cpus(1));
   for (const char* flags : {"--cpus 2", "--cpus 5", "--cpus 2 --threads 3", "--cpus 3 --static",
                             "--processes 3", "--processes 2 --cpus 2 --static"}) {
     CAPTURE(flags);
-    check_same_tallies(result_of(std::string{few_photons} + " --gpus none " + flags), alone);
+    check_same_tallies(result_of(command + " --gpus none " + flags), alone);
   }
 }
 
@@ -70,6 +73,7 @@ TEST_CASE("photons maps absorption by radius as an independent simulation does, 
   const std::filesystem::path image =
       std::filesystem::temp_directory_path() / ("usher-photons-" + std::to_string(getpid()));
   const json result = result_of(few_photons + on_cpus(2) + " --image '" + image.string() + "'");
+  check_slab(result);
   const double left =
       1 - result.at("reflectance").get<double>() - result.at("transmittance").get<double>();
   CHECK(std::abs(result.at("absorbed").get<double>() - left) < 1e-12);
