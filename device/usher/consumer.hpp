@@ -19,7 +19,7 @@ class [[nodiscard]] consumer {
     if (held_ != 0 && detail::exceptions_in_flight() > exceptions_) {
       detail::abandon_queue(q_);
     } else if (held_ != 0) {
-      cause = detail::retire(q_, held_, held_);
+      cause = detail::release_activity(q_, held_, held_);
     }
     if (cause == errc::ok) cause = detail::leave_queue(detail::solo{}, q_, 0);
     if (cause == errc::ok) return;
@@ -38,7 +38,7 @@ class [[nodiscard]] consumer {
   USHER_INLINE void done() {
     if (held_ == 0) detail::stop(q_.at.to, errc::not_held);
     holder_.set(--held_ != 0);
-    detail::require(q_.at.to, detail::retire(q_, 1, 1));
+    detail::require(q_.at.to, detail::release_activity(q_, 1, 1));
   }
 
   /// Adds a task on behalf of one that is not yet `done`: `ok`, `full`, `not_held` or a fault.
@@ -109,7 +109,7 @@ class [[nodiscard]] consumer {
       // Successive misses walk over every deque.
       const detail::u32 step = attempt == 0 ? 0 : misses_ * 3 + attempt;
       const detail::deque_view view =
-          detail::view_deque(detail::solo{}, q_, (q_.home_deque() + step) % q_.deques);
+          detail::view_deque(detail::solo{}, q_, (q_.nearest_deque() + step) % q_.deques);
       if (view.seen.offers(q_.round) &&
           detail::pop_from_deque(detail::solo{}, q_, view, to, 1, q_.order())) {
         return true;

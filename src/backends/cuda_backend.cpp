@@ -90,7 +90,7 @@ class cuda_backend final : public gpu_backend {
     if (current == primary.context) watch_in(primary, watched);
   }
 
-  void look_for_end() override { watcher_->query_or_hurry(); }
+  void look_for_end() override { watcher_->poll_for_end(); }
   void update_ended() override { watcher_->query_now(); }
 
   [[nodiscard]] bool turns_out_idle() override {
@@ -193,11 +193,11 @@ class cuda_backend final : public gpu_backend {
     if (CUevent other = spare.exchange(event)) USHER_TRY_CU(cuEventDestroy, other);
   }
 
-  void watch_in(const stream_owner& home, CUstream watched) {
-    const current_context scope{home.context, home.turn};
-    if (home.context != where_.context) require_this_card();
+  void watch_in(const stream_owner& source, CUstream watched) {
+    const current_context scope{source.context, source.turn};
+    if (source.context != where_.context) require_this_card();
     if (is_capturing(watched)) return;  // nothing runs until the graph is launched
-    const bool is_own = home.context == where_.context;
+    const bool is_own = source.context == where_.context;
     CUevent event = is_own ? watcher_->take_spare() : nullptr;
     const CUresult result = record_event(watched, event);
     // Or the launch could stay in its batch, while a kernel that has started waits for it.

@@ -61,8 +61,8 @@ void launch_function(void* function, unsigned blocks, team_shape shape, CUstream
 void follow_stream(CUstream_st* later, CUstream_st* earlier) {
   CUevent event = nullptr;
   {
-    const stream_owner home = owner_of(earlier);
-    const current_context scope{home.context, home.turn};
+    const stream_owner source = owner_of(earlier);
+    const current_context scope{source.context, source.turn};
     check(record_event(earlier, event), "cuEventRecord");
   }
   const CUresult followed = USHER_TRY_CU(cuStreamWaitEvent, later, event, 0);

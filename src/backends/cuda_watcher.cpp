@@ -82,13 +82,13 @@ void event_watcher::await_query() {
   }
 }
 
-void event_watcher::query_or_hurry() {
+void event_watcher::poll_for_end() {
   // The time first: if that is another thread's, so is the name that is read after it.
   if (now() < last_added_at_ + short_launch && last_adder_ == std::this_thread::get_id()) {
     const std::unique_lock turn{query_mutex_, std::try_to_lock};
     if (!turn || end_successes_for_caller()) return;
   }
-  if (const u64 last = added_; hurried_ != last) hurried_ = last;
+  if (const u64 last = added_; awaited_ != last) awaited_ = last;
 }
 
 /// Ends events, oldest first, up to one that has not succeeded. Returns the last query's result.
@@ -142,7 +142,7 @@ void event_watcher::follow_oldest(backoff& pace) {
   u64 next_query = now() + query_interval;
   for (pace.reset(now()); ended_ == oldest && added_ != oldest; pace.rest(now())) {
     const u64 asked = asked_;
-    if (hurried_ <= oldest && asked == answered_ && now() < next_query) continue;
+    if (awaited_ <= oldest && asked == answered_ && now() < next_query) continue;
     const std::lock_guard turn{query_mutex_};
     for (CUresult result = end_successes(); is_failure(result); result = end_successes())
       end_oldest(result);

@@ -51,7 +51,7 @@ class event_watcher {
 
   /// For a wait, which calls it again and again. It queries if the calling thread added an event a
   /// moment ago. Otherwise it has the watcher's thread query the present events without a pause.
-  void query_or_hurry();
+  void poll_for_end();
 
  private:
   struct watched {
@@ -92,7 +92,7 @@ class event_watcher {
   // The thread reads nothing but these counts between queries.
   alignas(128) std::atomic<u64> added_ = 0;  // events
   std::atomic<u64> ended_ = 0;               // those for which `on_end_` has returned
-  std::atomic<u64> hurried_ = 0;             // those that a wait is for
+  std::atomic<u64> awaited_ = 0;             // those that a wait is for
   std::atomic<u64> asked_ = 0;               // calls of `await_query`
   std::atomic<u64> answered_ = 0;            // those made before the last finished query began
   std::atomic<u64> given_up_ = 0;            // the last of them to give up

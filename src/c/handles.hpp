@@ -87,7 +87,7 @@ struct usher_arbiter final : usher::detail::c::handle {
 struct usher_participant final : usher::detail::c::handle {
   explicit usher_participant(usher::participant attached) : who{std::move(attached)} {}
 
-  [[nodiscard]] usher::detail::backend& home() const {
+  [[nodiscard]] usher::detail::backend& backend() const {
     return *usher::detail::access::backend_of(who);
   }
 

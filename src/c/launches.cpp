@@ -38,7 +38,7 @@ int usher_launch_threads(const usher_participant* who, uint64_t (*body)(uint64_t
   using namespace usher::detail;
   return c::guarded([&] {
     c::foreign_body job{body, std::vector<line>(bytes / sizeof(line) + 1),
-                        who->home().port_to(no_object)};
+                        who->backend().port_to(no_object)};
     if (bytes != 0) std::memcpy(job.arguments.data(), arguments, bytes);
     who->who.launch_team(std::move(job));
   });
@@ -53,7 +53,8 @@ int usher_prepare_launch(const usher_participant* who, usher_launch* launch) {
   using namespace usher::detail;
   return c::guarded([&] {
     const std::shared_ptr<void> in_context = access::begin_launch(who->who);
-    if (const std::optional<usher::error> cause = who->home().trouble()) throw usher::error{*cause};
+    if (const std::optional<usher::error> cause = who->backend().trouble())
+      throw usher::error{*cause};
     if (launch->threads_per_block == 0 || launch->threads_per_block > 1024 ||
         launch->shared_bytes > 1 << 20) {
       throw usher::error{usher::errc::invalid_argument,
@@ -61,7 +62,7 @@ int usher_prepare_launch(const usher_participant* who, usher_launch* launch) {
     }
     if (!who->who.is_gpu()) return;
     if (launch->kernel != nullptr) launch->function = function_of_kernel(launch->kernel);
-    launch->blocks = resident_blocks(who->home().info(), launch->function, c::shape_in(*launch));
+    launch->blocks = resident_blocks(who->backend().info(), launch->function, c::shape_in(*launch));
   });
 }
 
@@ -72,6 +73,6 @@ int usher_launch_kernel(const usher_participant* who, const usher_launch* launch
     const std::shared_ptr<void> in_context = access::begin_launch(who->who);
     const auto [stream, launching] = access::admit_launch(who->who);
     launch_function(launch->function, launch->blocks, c::shape_in(*launch), stream, arguments);
-    who->home().watch(stream);
+    who->backend().watch(stream);
   });
 }

@@ -141,10 +141,10 @@ struct local_object final : usher_object {
 
   void transfer(const usher_participant* who, int how, u64 first, u64 count,
                 void* elements) override {
-    const participant& home = require_participant(who);
-    if (how == USHER_FILL) return arrays.fill(home, elements);
-    if (how == USHER_COPY_TO) return arrays.read(home, first, count, elements);
-    arrays.write(home, first, count, elements);
+    const participant& target = require_participant(who);
+    if (how == USHER_FILL) return arrays.fill(target, elements);
+    if (how == USHER_COPY_TO) return arrays.read(target, first, count, elements);
+    arrays.write(target, first, count, elements);
   }
 
   local_arrays arrays;

@@ -30,21 +30,22 @@ class local_arrays::table {
 
   char* data_of(const participant& who) {
     process_->require_open();
-    backend& home = *access::backend_of(who);
-    if (&home.owner() != process_.get())
+    backend& its_backend = *access::backend_of(who);
+    if (&its_backend.owner() != process_.get())
       throw error{errc::wrong_participant, "it belongs to another arbiter", "local_buffer",
                   who.name()};
-    home.require_attached();
+    its_backend.require_attached();
     std::unique_lock lock{mutex_};
     if (char* const known = find(who)) return known;
     // Only a first use takes the gate: a tally reads its shares while it holds that.
     lock.unlock();
-    const std::shared_lock attached = home.keep_attached();
+    const std::shared_lock attached = its_backend.keep_attached();
     lock.lock();
     if (char* const known = find(who)) return known;
     try {
       return arrays_
-          .emplace(who.index(), entry{who, home.allocate(std::max<u64>(size * element_bytes, 1))})
+          .emplace(who.index(),
+                   entry{who, its_backend.allocate(std::max<u64>(size * element_bytes, 1))})
           .first->second.memory.get();
     } catch (const error& refusal) {
       throw error{

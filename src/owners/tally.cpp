@@ -93,14 +93,14 @@ class tally_owner::state final : public wait_listener {
     const std::lock_guard lock{mutex_};
     bool all_idle = true;
     for (const participant& who : users) {
-      const std::shared_ptr<backend>& home = access::backend_of(who);
-      if (std::ranges::find(waited, home) == waited.end()) continue;
+      const std::shared_ptr<backend>& its_backend = access::backend_of(who);
+      if (std::ranges::find(waited, its_backend) == waited.end()) continue;
       try {
         all_idle &= hand_in_if_idle(who);
       } catch (const error& cause) {
-        home->fail({cause.code(), entry.host().to.handle, 0}, cause);
+        its_backend->fail({cause.code(), entry.host().to.handle, 0}, cause);
       } catch (const std::bad_alloc&) {
-        home->fail({errc::out_of_memory, entry.host().to.handle, 0});
+        its_backend->fail({errc::out_of_memory, entry.host().to.handle, 0});
       }
     }
     return all_idle;
@@ -134,9 +134,9 @@ class tally_owner::state final : public wait_listener {
   static held_users hold_healthy(const std::vector<participant>& all) {
     held_users held;
     for (const participant& who : all) {
-      backend& home = *access::backend_of(who);
-      std::shared_lock attached{home.detach_gate};
-      if (home.is_detached() || home.has_failed()) continue;
+      backend& its_backend = *access::backend_of(who);
+      std::shared_lock attached{its_backend.detach_gate};
+      if (its_backend.is_detached() || its_backend.has_failed()) continue;
       held.users.push_back(who);
       held.attached.push_back(std::move(attached));
     }
@@ -147,9 +147,9 @@ class tally_owner::state final : public wait_listener {
   held_users settled_users() const {
     entry.owner().require_open();
     const std::vector<participant> users = shares_.users();
-    backend_list homes;
-    for (const participant& who : users) homes.push_back(access::backend_of(who));
-    entry.owner().wait(homes);
+    backend_list backends;
+    for (const participant& who : users) backends.push_back(access::backend_of(who));
+    entry.owner().wait(backends);
     return hold_healthy(users);
   }
 
@@ -178,11 +178,11 @@ class tally_owner::state final : public wait_listener {
   }
 
   [[nodiscard]] bool hand_in_if_idle(const participant& who) const {
-    backend& home = *access::backend_of(who);
+    backend& its_backend = *access::backend_of(who);
     const auto no_launches = hold_while_idle({access::backend_of(who)});
     if (!no_launches) return false;
-    const u64 launches = home.started();
-    if (home.ended() != launches) return false;
+    const u64 launches = its_backend.started();
+    if (its_backend.ended() != launches) return false;
     const atomic_op code = entry.spec().fold;
     bool was_used = false;
     with_scalar(entry.spec().type, [&]<class T>(T) {
@@ -198,7 +198,7 @@ class tally_owner::state final : public wait_listener {
     });
     if (!was_used) return true;
     zero_share(who);
-    if (home.started() != launches)
+    if (its_backend.started() != launches)
       entry.fail(errc::mismatch, "a thread launched and watched while another waited");
     return true;
   }

@@ -201,9 +201,9 @@ void runtime::shut_down(bool failed) noexcept {
   monitor_.join();
   for (const auto& one : participants()) one->shut_down();
   std::unique_lock lock{mutex_};
-  const backend_list retired = std::exchange(retired_, {});
+  const backend_list detached = std::exchange(detached_, {});
   lock.unlock();
-  for (const auto& one : retired) one->shut_down();
+  for (const auto& one : detached) one->shut_down();
   connection_->report_work_ended();
   pinning_.reset();
   connection_->await_other_processes();

@@ -162,9 +162,9 @@ class runtime final : public backend_owner {
 
   // runtime_roster.cpp
   void stop_running_work();
-  void retire(const std::shared_ptr<backend>& who);
+  void remove_participant(const std::shared_ptr<backend>& who);
   void revive(backend& who);
-  void release_retired();
+  void free_detached();
 
   // runtime_wait.cpp
   [[nodiscard]] std::vector<std::shared_ptr<wait_listener>> live_listeners() const;
@@ -191,7 +191,7 @@ class runtime final : public backend_owner {
 
   mutable std::mutex mutex_;
   backend_list participants_;
-  backend_list retired_;  // detached, but with their memory and channels until their card rests
+  backend_list detached_;  // they keep their memory and channels until their card rests
   std::vector<port> former_ports_;
   std::unordered_map<u32, known_object> objects_;  // by directory index
   std::vector<std::weak_ptr<wait_listener>> wait_listeners_;

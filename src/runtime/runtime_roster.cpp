@@ -33,8 +33,8 @@ void runtime::detach(const std::shared_ptr<backend>& who) {
         errc::unsupported, "a task cannot detach its own participant", {}, who->info().name};
   wait({who});
   const std::lock_guard attaching{attach_mutex_};
-  if (!who->is_detached()) retire(who);
-  release_retired();
+  if (!who->is_detached()) remove_participant(who);
+  free_detached();
 }
 
 void runtime::recover() {
@@ -63,9 +63,9 @@ void runtime::recover() {
     } catch (const error& refusal) {
       one->fail({refusal.code(), no_object, 0}, refusal);
     }
-    if (one->has_failed()) retire(one);
+    if (one->has_failed()) remove_participant(one);
   }
-  release_retired();
+  free_detached();
   require_running();
 }
 
@@ -92,7 +92,7 @@ void runtime::revive(backend& who) {
   who.revive();
 }
 
-void runtime::retire(const std::shared_ptr<backend>& who) {
+void runtime::remove_participant(const std::shared_ptr<backend>& who) {
   const std::lock_guard unused{who->detach_gate};
   if (!who->is_idle()) throw error{errc::not_finished, "it is still at work", {}, who->info().name};
   for (const auto& listener : live_listeners()) listener->before_detach(*who);
@@ -102,7 +102,7 @@ void runtime::retire(const std::shared_ptr<backend>& who) {
   who->mark_detached();
   std::unique_lock lock{mutex_};
   std::erase(participants_, who);
-  retired_.push_back(who);
+  detached_.push_back(who);
   if (former_ports_.size() == max_participants) former_ports_.erase(former_ports_.begin());
   former_ports_.push_back(who->port_to(no_object));
   lock.unlock();
@@ -113,14 +113,14 @@ void runtime::retire(const std::shared_ptr<backend>& who) {
 
 /// Freeing device memory waits for the card's kernels, and so shows that no unwatched one is left
 /// to write to the channel.
-void runtime::release_retired() {
+void runtime::free_detached() {
   std::unique_lock lock{mutex_};
-  const backend_list waiting = retired_;
+  const backend_list waiting = detached_;
   lock.unlock();
   for (const auto& one : waiting) {
     if_card_is_idle(*one, [&] {
       lock.lock();
-      const bool is_mine = std::erase(retired_, one) != 0;
+      const bool is_mine = std::erase(detached_, one) != 0;
       lock.unlock();
       if (!is_mine) return;
       one->shut_down();

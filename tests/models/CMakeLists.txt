@@ -35,7 +35,7 @@ usher_check_model(funnel_fault_readers funnel "${hang}" READERS_ARE_IGNORED)
 
 usher_check_model(termination termination holds)
 usher_check_model(termination_fault_reserved termination "${violation}" RESERVED_IS_IGNORED)
-usher_check_model(termination_fault_retire termination "${violation}" RETIRE_STORES)
+usher_check_model(termination_fault_release termination "${violation}" RELEASE_STORES)
 
 usher_check_model(pipe pipe holds)
 usher_check_model(pipe_spins pipe holds SPINS)

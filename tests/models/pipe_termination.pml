@@ -2,7 +2,7 @@
  * participant has two workers, of which the first may leave early. The other has one. Any busy
  * worker may send tasks to the other side.
  *
- * Mirrors  retire, gain_credit                              device/usher/detail/queue_state.hpp
+ * Mirrors  release_activity, gain_credit                    device/usher/detail/queue_state.hpp
  *          start_lingering, stop_lingering, tend_pipes,
  *          flush_trays, pipe_tasks, try_direct_each,
  *          cover_tray, take_tray                            queue_pipes.hpp
@@ -88,7 +88,7 @@ inline gain_credit(its_round, more_units) {
   credit_round[me] = its_round; credits[me]++; units[me] = units[me] + more_units
 }
 
-inline retire() {
+inline release_activity() {
   d_step { assert(units[me] != 0); units[me]--; left = (units[me] == 0 -> credits[me] : 0) }
   if
   :: left == 0
@@ -205,7 +205,7 @@ work:
         d_step { gain_credit(label, 0) }
 #ifdef TWO_ROUNDS
      :: d_step { !covered && !(is_live(label) && !finished) -> assert(!is_live(sent_in[at])) }
-        retire();
+        release_activity();
         d_step { free_tray() }
         goto work
 #endif
@@ -249,7 +249,7 @@ work:
      :: !covered -> goto give_up_unit
      fi
 
-     /* tend_pipes. A hurried send_outbox flushes as this does, less the extra unit. */
+     /* tend_pipes. An urgent send_outbox flushes as this does, less the extra unit. */
   :: !leaves && is_part_filled ->
      d_step { units[me]++; covered = credits[me] != 0 }
      if
@@ -279,7 +279,7 @@ stop_lingering:
 flush:
   flush_trays();
 give_up_unit:
-  retire();
+  release_activity();
   goto work;
 gone:
   skip

@@ -1,7 +1,7 @@
 /* The end of a queue's round. One participant has two workers and a deque, and its workers may
  * leave for good at any time. Another has one worker, which stays and only takes from the host.
  *
- * Mirrors  retire                                           device/usher/detail/queue_state.hpp
+ * Mirrors  release_activity                                 device/usher/detail/queue_state.hpp
  *          take_chunk, send_chunk                           queue_host_tier.hpp
  *          push_to_deque, pop_from_deque, send_from_deque, enter_queue,
  *          leave_queue, hand_back_deques                    queue_deques.hpp
@@ -14,7 +14,7 @@
  * Checks   the round is finished only when every task has run, and then it is; only a participant
  *          with a credit sends; no credit is returned twice.
  * Faults   RESERVED_IS_IGNORED   the arbiter forgets chunks whose `submit` has not arrived
- *          RETIRE_STORES         `retire` clears the activity without a compare-and-swap
+ *          RELEASE_STORES        `release_activity` clears it without a compare-and-swap
  */
 
 #define SEEDS 2
@@ -58,13 +58,13 @@ inline take_from_host() {
   d_step { credits++; units++; workspace = 1; releases++ }
 }
 
-inline retire() {
+inline release_activity() {
   d_step { assert(units != 0); units--; left = (units == 0 -> credits : 0) }
   if
   :: left == 0
   :: else ->
      d_step {
-#ifdef RETIRE_STORES
+#ifdef RELEASE_STORES
        units = 0; credits = 0
 #else
        left = (units == 0 && credits == left -> left : 0);
@@ -96,7 +96,7 @@ inline send_from_deque() {
   send_task();
   if
   :: d_step { deque > 1 -> deque--; locked = 0 }
-  :: d_step { deque == 1 -> deque--; locked = 0 } retire()
+  :: d_step { deque == 1 -> deque--; locked = 0 } release_activity()
   fi
 }
 
@@ -118,7 +118,7 @@ busy:
   :: workspace != 0 -> push_to_deque()
   :: d_step { workspace != 0 && shares < SHARES -> shares++ } send_task(); workspace--
   :: atomic { workspace != 0 && deque != 0 && shares < SHARES -> shares++; goto give_from_deque }
-  :: workspace == 0 -> retire(); goto idle
+  :: workspace == 0 -> release_activity(); goto idle
   od;
 leave:
   atomic { workers--; left = workers == 0 }

@@ -1,5 +1,5 @@
-// The bells that wake CPU threads as they move up in a line.
-#include <usher/detail/ticket_line.hpp>
+// The bells that wake CPU threads as their tickets come near their turn.
+#include <usher/detail/ticket_lock.hpp>
 
 #include "support/catch.hpp"
 
@@ -9,7 +9,7 @@ namespace {
 TEST_CASE("a sleeper's bell rings as it comes near the front, at its turn, and not between") {
   constexpr u32 awake = 5;
   const int where = 0;
-  const ticket_line waiting{lasting_bells(), &where, awake};
+  const bell_set waiting{lasting_bells(), &where, awake};
   const u32 ticket = GENERATE(100U, (1U << 24) + 2, 2U);
   for (u32 ahead = awake + 3; ahead != ~0U; --ahead) {
     CAPTURE(ticket, ahead);

@@ -1,7 +1,7 @@
 // A trip to the arbiter through a call slot, for one lane or a warp.
 #pragma once
 
-#include <usher/detail/ticket_line.hpp>
+#include <usher/detail/ticket_lock.hpp>
 #include <usher/memory_order.hpp>
 
 namespace usher::detail {
@@ -26,7 +26,7 @@ inline constexpr u64 had_to_queue = u64{1} << (turn_shift - 1);
 /// Queues for a slot, in the participant's own memory.
 USHER_INLINE u64 take_turn(port to, slot_turn& turn) {
   const u32 mine = fetch_add(&turn.next, 1U);
-  for (ticket_waiter wait{line_at(to, &turn, queued_slots), mine};;) {
+  for (ticket_waiter wait{bells_for(to, &turn, queued_slots), mine};;) {
     const u64 serving = load(&turn.serving);
     const u32 ahead = (mine - static_cast<u32>(serving >> turn_shift)) & 0xff'ffff;
     if (ahead == 0) return wait.has_paused() ? serving | had_to_queue : serving;
@@ -89,7 +89,7 @@ USHER_INLINE reply call_together(Lanes group, port to, op code, operands mine, m
   // Relaxed: this store depends on the answers having arrived, the next holder's accesses depend
   // on seeing it, and a GPU performs no access ahead of the branch that guards it.
   if (leads(group)) {
-    const ticket_line waiting = line_at(to, &to.self->turns[which], queued_slots);
+    const bell_set waiting = bells_for(to, &to.self->turns[which], queued_slots);
     store(&to.self->turns[which].serving, next);
     announce_turn(waiting, static_cast<u32>(next >> turn_shift));
   }

@@ -41,7 +41,7 @@ inline constexpr u64 cohort_pattern = 0xffff'f000'ffff'f000;
 USHER_INLINE reply take_ticket(port to, cohort& local) {
   const u32 mine = fetch_add(&local.next, ticket_step);
   u32 ahead = (mine - (load(&local.serving) & ~(ticket_step - 1))) / ticket_step;
-  for (ticket_waiter wait{line_at(to, &local, 1), mine / ticket_step};;) {
+  for (ticket_waiter wait{bells_for(to, &local, 1), mine / ticket_step};;) {
     // The acquire, which pairs with pass_ticket, empties the multiprocessor's cache, so only the
     // next to be served polls with it.
     const bool is_next = ahead <= 1;
@@ -58,7 +58,7 @@ USHER_INLINE reply take_ticket(port to, cohort& local) {
 }
 
 USHER_INLINE void pass_ticket(port to, cohort& local, u32 serving, u32 hand_offs) {
-  const ticket_line waiting = line_at(to, &local, 1);
+  const bell_set waiting = bells_for(to, &local, 1);
   store_release(&local.serving, (serving & ~(ticket_step - 1)) + ticket_step + hand_offs);
   announce_turn(waiting, serving / ticket_step + 1);
 }

@@ -49,7 +49,7 @@ struct local_state {
   u32 channel_index;
   u32 resident_threads;
   u32 cores;      // that the process may use
-  u32* bells;     // see ticket_line.hpp
+  u32* bells;     // see ticket_lock.hpp
   void* process;  // for host-side error messages
 
   alignas(128) u64 failed;  // a packed `failure`, set once

@@ -116,12 +116,12 @@ USHER_INLINE bool pop_from_deque(Lanes group, const queue_port& q, deque_view vi
   return true;
 }
 
-/// Tries the home deque, then a few others. Each lane looks at one, from there on.
+/// Tries the nearest deque, then a few others. Each lane looks at one, from there on.
 template <class Lanes>
 USHER_OUTLINE bool push_to_any_deque(Lanes group, const queue_port& q, task_ring from, u32 count,
                                      bool kept) {
   for (u32 attempt = 0; attempt < 6; ++attempt) {
-    const u32 first = attempt == 0 ? q.home_deque() : q.random_deque(cycles() + attempt);
+    const u32 first = attempt == 0 ? q.nearest_deque() : q.random_deque(cycles() + attempt);
     const u32 which = (from_leader(group, first) + rank_in(group)) % q.deques;
     const deque_word word{load(&q.deque_at(which).word)};
     const u32 found = group.ballot(word.accepts(count, kept, q.deque_capacity));
@@ -152,7 +152,7 @@ USHER_OUTLINE errc send_from_deque(Lanes group, const queue_port& q, deque_view 
   if (cause != errc::ok) count = 0;
   const u32 left = view.seen.count() - count;
   view.unlock(group, q, view.seen.with(view.tasks(q).after(count).first, left), false);
-  return left != 0 ? cause : by_leader(group, [&] { return retire(q, 1, 0); });
+  return left != 0 ? cause : by_leader(group, [&] { return release_activity(q, 1, 0); });
 }
 
 /// Gives the arbiter half of a deque. Returns `retry` if it found nothing to give.
@@ -160,7 +160,7 @@ template <class Lanes>
 USHER_INLINE errc share_from_deques(Lanes group, const queue_port& q) {
   for (u32 attempt = 0; attempt < 3; ++attempt) {
     const deque_view view =
-        view_deque(group, q, attempt == 0 ? q.home_deque() : q.random_deque(cycles() + attempt));
+        view_deque(group, q, attempt == 0 ? q.nearest_deque() : q.random_deque(cycles() + attempt));
     if (!view.seen.offers(q.round) || view.seen.kept()) continue;
     const errc cause = send_from_deque(group, q, view, (view.seen.count() + 1) / 2, sender::worker);
     return cause == errc::full ? errc::retry : cause;

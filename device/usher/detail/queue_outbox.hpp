@@ -132,8 +132,8 @@ USHER_OUTLINE reply send_outbox(Lanes group, const queue_port& q, outbox_view bo
   const pipe_status news = read_pipe_status(group, q);
   if (news.plan == 0 || q.staging == 0) return {pool_outbox(group, q, box), 0, run.value};
   const pipe_port p = pipes_of(q, news.plan);
-  const bool hurries = from_leader(group, units) < few_units;
-  if (hurries && try_send_at_once(group, q, box, p, news)) return {errc::ok, 0, 1};
+  const bool is_urgent = from_leader(group, units) < few_units;
+  if (is_urgent && try_send_at_once(group, q, box, p, news)) return {errc::ok, 0, 1};
 
   bool is_left = false;
   // What did not fit into a full outbox may lie in part-filled trays, which only lingering ships.
@@ -149,7 +149,7 @@ USHER_OUTLINE reply send_outbox(Lanes group, const queue_port& q, outbox_view bo
     used_pipes = used_pipes || has_pipe;
     is_left = is_left || pending || (to != sent_on && !has_pipe);
   }
-  if (hurries) flush_trays(group, q, news.plan);
+  if (is_urgent) flush_trays(group, q, news.plan);
   group.sync();
   const u64 lingers = any_of(group, used_pipes) ? 1 : 0;
   return {any_of(group, is_left) ? pool_outbox(group, q, box) : errc::ok, 0, lingers};

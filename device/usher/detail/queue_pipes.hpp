@@ -53,7 +53,7 @@ USHER_OUTLINE errc start_lingering(const queue_port& q, u64 tasks_run) {
   queue_state& state = q.state();
   add(&state.tasks_run, tasks_run);
   fence_local();  // pairs with the compare_swap in stop_lingering
-  return exchange(&state.linger, now() + linger_time) == 0 ? errc::ok : retire(q, 1, 0);
+  return exchange(&state.linger, now() + linger_time) == 0 ? errc::ok : release_activity(q, 1, 0);
 }
 
 /// Ends the lingering, if it was to end before `time`.
@@ -69,7 +69,7 @@ USHER_OUTLINE errc stop_lingering(Lanes group, const queue_port& q, u64 time) {
   if (won == 0) return errc::ok;
   const u64 plan = from_leader(group, load(&q.state().pipes).first);
   flush_trays(group, q, plan);
-  return by_leader(group, [&] { return retire(q, 1, 0); });
+  return by_leader(group, [&] { return release_activity(q, 1, 0); });
 }
 
 /// What idle workers do for the pipes, one of them every `flush_interval`.
@@ -89,7 +89,7 @@ USHER_OUTLINE errc tend_pipes(Lanes group, const queue_port& q, u64 plan) {
   if (!any_of(group, has_tasks)) return stop_lingering(group, q, time);
   if (by_leader(group, [&] { return fetch_add(&state.activity, u64{1}); }) >= one_credit)
     flush_trays(group, q, plan);
-  return by_leader(group, [&] { return retire(q, 1, 0); });
+  return by_leader(group, [&] { return release_activity(q, 1, 0); });
 }
 
 /// Each lane with a `task` tries once to put it into the pipe to `peer`. Returns whether it could.
@@ -183,7 +183,7 @@ USHER_OUTLINE reply cover_tray(const queue_port& q, claimed_tray tray, u32 tray_
     gain_credit(q, static_cast<u32>(answer.value), 0);
     return {};
   }
-  const errc cause = retire(q, 1, 0);
+  const errc cause = release_activity(q, 1, 0);
   return cause == errc::ok || answer.code != errc::cancelled ? answer : reply{cause};
 }
 
@@ -196,7 +196,7 @@ USHER_OUTLINE errc pool_tray(Lanes group, const queue_port& q, const pipe_port& 
                                 {tray.count(p), p.me, sender::hand_back, false, 0});
   if (cause != errc::ok) return cause;
   free_tray(group, p, tray);
-  return by_leader(group, [&] { return retire(q, 1, 0); });
+  return by_leader(group, [&] { return release_activity(q, 1, 0); });
 }
 
 /// Takes a tray, if one has arrived, and has `unload(tasks, count)` store its tasks. On `ok` the

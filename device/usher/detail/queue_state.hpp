@@ -91,7 +91,7 @@ struct queue_port {
   [[nodiscard]] USHER_INLINE kept_order order() const {
     return static_cast<kept_order>(load(&state().order));
   }
-  [[nodiscard]] USHER_INLINE u32 home_deque() const { return processor_identity() % deques; }
+  [[nodiscard]] USHER_INLINE u32 nearest_deque() const { return processor_identity() % deques; }
   [[nodiscard]] USHER_INLINE u32 random_deque(u32 seed) const {
     const u32 mixed = seed * 0x9e37'79b1U;
     return static_cast<u32>(u64{mixed} * deques >> 32);
@@ -151,7 +151,7 @@ USHER_INLINE void gain_credit(const queue_port& q, u32 round, u32 units) {
 /// Gives up `units` of activity. Whoever brings the count to zero returns the participant's
 /// credits. Units and credits share a word, so one compare_swap both sees that no unit has appeared
 /// and claims the credits.
-USHER_OUTLINE errc retire(const queue_port& q, u32 units, u64 tasks_run) {
+USHER_OUTLINE errc release_activity(const queue_port& q, u32 units, u64 tasks_run) {
   queue_state& state = q.state();
   if (tasks_run != 0) add(&state.tasks_run, tasks_run);
   fence_local();  // pairs with the compare_swap below: the count and the tasks' writes go first

@@ -34,13 +34,13 @@ USHER_INLINE errc check_round(Lanes group, const queue_port& q, workspace& own, 
   });
 }
 
-/// Looks at the home deque and a few others, and takes about half of the first that has tasks.
+/// Looks at the nearest deque and a few others, and takes about half of the first that has tasks.
 template <class Lanes>
 USHER_OUTLINE bool take_from_deques(Lanes group, const queue_port& q, workspace& own, u32 width,
                                     u32 attempt, bool only_kept) {
   const u32 rank = rank_in(group);
-  const bool home = rank == 0 && (size_of(group) > 1 || attempt % 2 == 0);
-  const u32 which = home ? q.home_deque() : q.random_deque(cycles() + rank);
+  const bool is_near = rank == 0 && (size_of(group) > 1 || attempt % 2 == 0);
+  const u32 which = is_near ? q.nearest_deque() : q.random_deque(cycles() + rank);
   const deque_word word{rank < 2 || attempt % 8 == 0 ? load(&q.deque_at(which).word) : 0};
   const u32 found = group.ballot(word.offers(q.round) && (word.kept() || !only_kept));
   if (found == 0) return false;
@@ -78,7 +78,7 @@ USHER_OUTLINE errc take_from_host(Lanes group, const queue_port& q, workspace& o
 template <class Lanes>
 USHER_INLINE errc keep_one_unit(Lanes group, const queue_port& q, errc taken) {
   if (taken != errc::ok) return taken == errc::retry ? errc::ok : taken;
-  return by_leader(group, [&] { return retire(q, 1, 0); });
+  return by_leader(group, [&] { return release_activity(q, 1, 0); });
 }
 
 /// Adds a tray to an inbox that is at most half full. Returns `retry` if nothing was to be had.
@@ -108,7 +108,7 @@ USHER_INLINE errc go_idle(Lanes group, const queue_port& q, workspace& own) {
   if (!own.busy) return errc::ok;
   return by_leader(group, [&] {
     const errc cause =
-        own.used_pipes ? start_lingering(q, own.tasks_run) : retire(q, 1, own.tasks_run);
+        own.used_pipes ? start_lingering(q, own.tasks_run) : release_activity(q, 1, own.tasks_run);
     own.busy = own.used_pipes = false;
     own.tasks_run = 0;
     return cause;
@@ -149,7 +149,7 @@ USHER_OUTLINE errc find_work(Lanes group, const queue_port& q, workspace& own, u
     const u64 status = load(&q.state().status);  // early, to overlap the look at the deques
     const u32 is_idle = load(&q.state().is_idle);
     if (take_from_deques(group, q, own, width, wait.rounds(), is_held)) break;
-    const bool hurries = any_of(group, is_idle != 0);
+    const bool is_urgent = any_of(group, is_idle != 0);
     if (any_of(group, is_past_round(q, status)) || wait.rounds() % 4 == 0 ||
         (!on_gpu && wait.rounds() > 64)) {
       cause = check_round(group, q, own, idle_slack);
@@ -160,7 +160,7 @@ USHER_OUTLINE errc find_work(Lanes group, const queue_port& q, workspace& own, u
       if (cause != errc::retry) return cause;
     }
     // Idle warps take issue slots from busy ones, so they slow down while there are any.
-    cause = wait.pause(group, q.at.to, smaller(wait.rounds() + 1, hurries ? 5U : 32U) * 200);
+    cause = wait.pause(group, q.at.to, smaller(wait.rounds() + 1, is_urgent ? 5U : 32U) * 200);
     if (cause != errc::ok) return cause;
   }
   edit(group, [&] {
@@ -201,7 +201,7 @@ USHER_OUTLINE errc share_with_host(Lanes group, const queue_port& q, workspace& 
   // few tasks left there tend to be small ones, which are not worth a trip.
   const bool has_surplus = own.count > width;
   const bool from_stack =
-      has_surplus && own.count > view_deque(group, q, q.home_deque()).seen.count();
+      has_surplus && own.count > view_deque(group, q, q.nearest_deque()).seen.count();
   errc cause = from_stack ? errc::retry : share_from_deques(group, q);
   if (cause == errc::retry && has_surplus) {
     const u32 half = smaller(own.count / 2, chunk_bytes / q.stride);
@@ -253,7 +253,7 @@ USHER_OUTLINE errc end_turn(Lanes group, const queue_port& q, workspace& own, u3
     return cause;
   }
   const bool others_wait = own.order == kept_order::behind_pool || own.count != 0 ||
-                           view_deque(group, q, q.home_deque()).seen.count() != 0;
+                           view_deque(group, q, q.nearest_deque()).seen.count() != 0;
   if (!others_wait) return errc::ok;
   const errc cause = send_to_back(group, q, inbox_of(own), own.inbox, own.order);
   if (cause == errc::ok) edit(group, [&] { own.inbox = 0; });
