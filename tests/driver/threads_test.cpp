@@ -154,9 +154,10 @@ TEST_CASE("a process that leaves fails only a participant whose work is still ru
     CHECK(outcome().code() == errc::ok);
   }
   SECTION("it has not") {
-    const std::future<void> leaving = std::async(std::launch::async, [&] { guest.reset(); });
+    std::future<void> leaving = std::async(std::launch::async, [&] { guest.reset(); });
     CHECK(comes_true([&] { return outcome().code() == errc::peer_failed; }));
     kernel->finish();
+    leaving.get();
   }
 }
 
