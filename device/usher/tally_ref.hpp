@@ -2,11 +2,13 @@
 //
 // A participant's share is an array in its own memory, coded so that zero bytes are the identity of
 // the reduction. A small one comes in several copies, over which the multiprocessors or threads are
-// spread, since atomics on few words wait for one another.
+// spread, since atomics on few words wait for one another. A large one may be followed by the bytes
+// of tally_bytes.hpp.
 #pragma once
 
 #include <usher/detail/health.hpp>
 #include <usher/detail/local_update.hpp>
+#include <usher/detail/tally_bytes.hpp>
 #include <usher/reduction.hpp>
 
 namespace usher {
@@ -15,7 +17,8 @@ namespace detail {
 struct share_shape {
   u32 size;
   u32 stride;  // from one copy to the next, in elements
-  u32 copies;  // a power of two
+  u8 copies;   // a power of two
+  bool has_bytes;
 };
 
 }  // namespace detail
@@ -32,19 +35,25 @@ class tally_ref {
   /// The number of elements.
   [[nodiscard]] USHER_INLINE detail::u64 size() const { return shape_.size; }
 
-  /// Folds `value` into an element, by the tally's reduction. It costs one atomic in the
-  /// participant's own memory, and waits for nothing. An index past the end fails with
+  /// Folds `value` into an element, by the tally's reduction. It costs about one atomic in the
+  /// participant's own memory, and waits for no other thread. An index past the end fails with
   /// `out_of_range`.
   USHER_INLINE void accumulate(detail::u64 index, T value) const {
     using namespace detail;
     require_index(to_, index, (to_.gpu != 0) == on_gpu ? shape_.size : 0);
-    const u32 copy = processor_identity() & (shape_.copies - 1);
+    const u32 copy = processor_identity() & (shape_.copies - 1U);
     word* const element = share_ + (copy * shape_.stride + static_cast<u32>(index));
     if (code_ != atomic_op::add) {
       const auto key = static_cast<word>(preference<T>(code_, to_bits(value)));
       update_element<atomic_op::max>(element, key, false);
     } else if constexpr (stl::is_integral_v<T>) {
-      add(element, static_cast<word>(value));
+      const auto amount = static_cast<word>(value);
+      if (shape_.has_bytes && amount <= most_for_a_byte) {
+        add_to_byte(share_, reinterpret_cast<u32*>(share_ + shape_.stride), static_cast<u32>(index),
+                    static_cast<u32>(amount));
+      } else {
+        add(element, amount);
+      }
     } else {
       update_element<atomic_op::add>(reinterpret_cast<T*>(element), value, false);
     }

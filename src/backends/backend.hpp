@@ -60,6 +60,7 @@ struct participant_info {
   u32 processors = 1;
   u32 resident_threads = 1;
   u32 workspaces = 1;
+  u64 cache_bytes = 0;  // of the last level; for a partition, in proportion to its size
 };
 
 /// A failure that only follows from another's.

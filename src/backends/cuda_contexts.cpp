@@ -28,10 +28,12 @@ gpu_context describe_device(CUdevice device) {
     throw error{errc::unsupported, "its compute capability is " + std::to_string(major) + "." +
                                        std::to_string(minor) + ", older than 7.5"};
   }
+  const u32 processors = attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   return {.device = device,
-          .processors = attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+          .processors = processors,
           .threads_per_processor =
               attribute(device, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR),
+          .cache_per_processor = attribute(device, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE) / processors,
           .pci_address = pci_address_of(device)};
 }
 

@@ -20,6 +20,7 @@ struct gpu_context {
   bool has_stream = false;
   u32 processors = 0;
   u32 threads_per_processor = 0;
+  u32 cache_per_processor = 0;  // bytes of the card's L2
   std::string pci_address{};
   std::shared_ptr<context_turn> turn{};  // only a green context has one
   std::shared_ptr<void> keep{};          // the green context, if usher made it

@@ -4,81 +4,43 @@
 #include <usher/tally.hpp>
 
 #include <algorithm>
-#include <bit>
-#include <cstring>
 
-#include <usher/local_buffer.hpp>
-
+#include "owners/tally_shares.hpp"
 #include "runtime/open_object.hpp"
 #include "services/scalar.hpp"
 #include "services/tally_service.hpp"
 
 namespace usher::detail {
-namespace {
-
-/// Atomics on this many words run as fast as a card can do them.
-constexpr u64 enough_words = 1 << 16;
-constexpr u64 most_copies = 128;
-
-/// Shares are folded in pieces that stay in the host's cache.
-constexpr u64 piece_words = 1 << 17;
-
-share_shape shape_for(const object_spec& spec) {
-  const u64 stride = round_up(spec.size, 128 / spec.element_bytes);
-  const u64 copies = std::bit_floor(std::clamp<u64>(enough_words / stride, 1, most_copies));
-  return {static_cast<u32>(spec.size), static_cast<u32>(stride), static_cast<u32>(copies)};
-}
-
-template <class T>
-void fold_share(atomic_op code, std::span<T> totals, const bits_type<T>* share) {
-  if (code == atomic_op::add) {
-    for (std::size_t i = 0; i < totals.size(); ++i)
-      totals[i] = from_bits<T>(apply<T>(atomic_op::add, to_bits(totals[i]), share[i]));
-    return;
-  }
-  for (std::size_t i = 0; i < totals.size(); ++i) {
-    totals[i] =
-        from_bits<T>(apply<T>(code, to_bits(totals[i]), from_preference<T>(code, share[i])));
-  }
-}
-
-}  // namespace
-
 class tally_owner::state final : public wait_listener {
  public:
   state(arbiter& owner, const object_name& name, const object_spec& spec)
-      : entry{owner, name, spec},
-        shape_{shape_for(spec)},
-        shares_{owner, u64{shape_.stride} * shape_.copies, spec.element_bytes} {}
+      : entry{owner, name, spec}, shares_{owner, entry.owner(), spec} {}
 
   [[nodiscard]] bool is_shared() const { return entry.live().lasts(); }
 
   share share_of(const participant& who) {
     const port to = entry.bind(who).to;
-    return {to, shares_.of(who).data, shape_};
+    return {to, shares_.data_of(who), shares_.shape()};
   }
 
   void read(u64 first, u64 count, void* into) {
-    if (first > shape_.size || count > shape_.size - first) {
+    if (first > entry.spec().size || count > entry.spec().size - first) {
       entry.fail(errc::out_of_range, std::to_string(count) + " elements from " +
                                          std::to_string(first) + " do not fit into " +
-                                         std::to_string(shape_.size));
+                                         std::to_string(entry.spec().size));
     }
     const auto [users, attached] = settled_users();
     const bool has_total = is_shared() || has_handed_in_;
     const std::size_t bytes = has_total ? count * entry.spec().element_bytes : 0;
     entry.read({atomic_op::load, first}, {static_cast<std::byte*>(into), bytes});
-    if (is_shared()) return;
-    with_scalar(entry.spec().type, [&, &shares = users]<class T>(T) {
-      fold_shares(shares, first, std::span{static_cast<T*>(into), count}, has_total);
-    });
+    if (!is_shared()) shares_.fold(users, first, count, into, has_total);
   }
 
   void clear() {
     const auto [users, attached] = settled_users();
     const std::lock_guard lock{mutex_};
     if (!is_shared()) {
-      for (const participant& who : users) zero_share(who);
+      for (const participant& who : users) shares_.zero(who);
     }
     entry.write({atomic_op::fill}, {});
     has_handed_in_ = false;
@@ -117,7 +79,7 @@ class tally_owner::state final : public wait_listener {
   void before_revival(const backend& returning) override {
     const std::lock_guard lock{mutex_};
     for (const participant& who : shares_.users()) {
-      if (access::backend_of(who).get() == &returning) zero_share(who);
+      if (access::backend_of(who).get() == &returning) shares_.zero(who);
     }
   }
 
@@ -153,30 +115,6 @@ class tally_owner::state final : public wait_listener {
     return hold_healthy(users);
   }
 
-  template <class T>
-  void fold_shares(const std::vector<participant>& users, u64 first, std::span<T> totals,
-                   bool has_total) const {
-    const atomic_op code = entry.spec().fold;
-    const u64 other_copies = u64{shape_.copies - 1} * shape_.stride;
-    std::vector<bits_type<T>> words(other_copies + std::min<u64>(totals.size(), piece_words));
-    for (u64 done = 0; done < totals.size(); done += piece_words) {
-      const std::span<T> piece = totals.subspan(done, std::min(totals.size() - done, piece_words));
-      if (!has_total) std::ranges::fill(piece, from_bits<T>(identity_of<T>(code)));
-      for (const participant& who : users) {
-        access::backend_of(who)->download(words.data(),
-                                          shares_.of(who).data + (first + done) * sizeof(T),
-                                          (other_copies + piece.size()) * sizeof(T));
-        for (u64 copy = 0; copy < shape_.copies; ++copy)
-          fold_share(code, piece, &words[copy * shape_.stride]);
-      }
-    }
-  }
-
-  void zero_share(const participant& who) const {
-    access::backend_of(who)->fill(shares_.of(who).data, shares_.size() * entry.spec().element_bytes,
-                                  {"\0", 1});
-  }
-
   [[nodiscard]] bool hand_in_if_idle(const participant& who) const {
     backend& its_backend = *access::backend_of(who);
     const auto no_launches = hold_while_idle({access::backend_of(who)});
@@ -188,23 +126,22 @@ class tally_owner::state final : public wait_listener {
     with_scalar(entry.spec().type, [&]<class T>(T) {
       const auto is_used = [code](T value) { return to_bits(value) != identity_of<T>(code); };
       std::vector<T> piece;
-      for (u64 first = 0; first < shape_.size; first += piece_words) {
-        piece.resize(std::min(shape_.size - first, piece_words));
-        fold_shares({who}, first, std::span{piece}, false);
+      for (u64 first = 0; first < entry.spec().size; first += tally_shares::piece_size) {
+        piece.resize(std::min(entry.spec().size - first, tally_shares::piece_size));
+        shares_.fold({who}, first, piece.size(), piece.data(), false);
         if (std::ranges::none_of(piece, is_used)) continue;
         was_used = true;
         entry.write({code, first}, std::as_bytes(std::span{piece}));
       }
     });
     if (!was_used) return true;
-    zero_share(who);
+    shares_.zero(who);
     if (its_backend.started() != launches)
       entry.fail(errc::mismatch, "a thread launched and watched while another waited");
     return true;
   }
 
-  share_shape shape_;
-  local_arrays shares_;
+  tally_shares shares_;
   std::mutex mutex_;  // a share is handed in once
   std::atomic<bool> has_handed_in_ = false;
 };

@@ -9,6 +9,8 @@
 namespace usher::detail {
 namespace {
 
+constexpr u64 usual_cpu_cache = u64{16} << 20;
+
 participant_info describe_cpu(unsigned threads, const backend_list& others) {
   if (threads == 0 || threads > 1024) {
     throw error{errc::invalid_argument,
@@ -18,7 +20,8 @@ participant_info describe_cpu(unsigned threads, const backend_list& others) {
   return {.name = "cpu" + std::to_string(number),
           .processors = threads,
           .resident_threads = threads,
-          .workspaces = threads + spare_workspaces};
+          .workspaces = threads + spare_workspaces,
+          .cache_bytes = usual_cpu_cache};
 }
 
 participant_info describe_gpu(const gpu_context& gpu, const std::string& suffix) {
@@ -28,7 +31,8 @@ participant_info describe_gpu(const gpu_context& gpu, const std::string& suffix)
           .processors = gpu.processors,
           .resident_threads = threads,
           // Enough for `drain` at its usual number of registers; further warps wait.
-          .workspaces = std::min(threads / 32, gpu.processors * 32)};
+          .workspaces = std::min(threads / 32, gpu.processors * 32),
+          .cache_bytes = u64{gpu.processors} * gpu.cache_per_processor};
 }
 
 }  // namespace

@@ -190,6 +190,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice dev
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, asked.capability / 10},
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, asked.capability % 10},
       {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, static_cast<int>(asked.processors)},
+      {CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, 50 << 20},
       {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, 2048}};
   if (!known.contains(which)) return call.refuse("unknown attribute", CUDA_ERROR_INVALID_VALUE);
   *value = known.at(which);

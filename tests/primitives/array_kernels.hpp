@@ -23,6 +23,22 @@ struct accumulate_at_random {
   }
 };
 
+/// The same for twelve elements that are `step` apart, up to the last.
+template <class T>
+struct accumulate_near_end {
+  usher::tally_ref<T> tally;
+  u64 step;
+  u64 seed;
+
+  [[nodiscard]] USHER_HOST_DEVICE u64 index_of(u64 i) const {
+    return tally.size() - 1 - mix(seed, i) % 12 * step;
+  }
+  [[nodiscard]] USHER_HOST_DEVICE T value_of(u64 i) const { return small_number<T>(mix(i, seed)); }
+  USHER_HOST_DEVICE void operator()(std::size_t i) const {
+    tally.accumulate(index_of(i), value_of(i));
+  }
+};
+
 /// Each thread writes elements that others will send, and checks ones that others have received.
 template <class T>
 struct reduce_arrays {

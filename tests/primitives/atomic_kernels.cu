@@ -21,6 +21,8 @@ USHER_TEST_KERNEL(accumulate_at_random<int>);
 USHER_TEST_KERNEL(accumulate_at_random<u64>);
 USHER_TEST_KERNEL(accumulate_at_random<float>);
 USHER_TEST_KERNEL(accumulate_at_random<double>);
+USHER_TEST_KERNEL(accumulate_near_end<int>);
+USHER_TEST_KERNEL(accumulate_near_end<u64>);
 USHER_TEST_TEAM_KERNEL(reduce_arrays<float>);
 USHER_TEST_TEAM_KERNEL(reduce_arrays<std::int64_t>);
 

@@ -1,4 +1,5 @@
 // Tallies in one process. The scenarios of tests/processes have those that several share.
+#include <array>
 #include <atomic>
 #include <cmath>
 #include <limits>
@@ -59,6 +60,56 @@ TEST_CASE("a tally is exact for each type and reduction, step after step") {
     check_tally<double>(rig, how, 100);
   }
   check_tally<int>(rig, reduction::sum, 300'001);
+}
+
+TEST_CASE("a byte that overflows changes the sum of no other element") {
+  using namespace usher::detail;
+  std::vector<u64> elements(byte_block);
+  constexpr std::array starts{0U, 241U, 254U, 255U};
+  for (u32 choice = 0; choice < 256 * 4 * 2; ++choice) {
+    u32 word = 0;
+    for (u32 byte = 0; byte < 4; ++byte) word |= starts.at(choice >> 2 * byte & 3) << 8 * byte;
+    const u32 target = choice / 256 % 4;
+    const u32 amount = choice < 256 * 4 ? 1 : most_for_a_byte;
+    const auto sums = [&] {
+      std::array<u64, 4> all{};
+      for (u32 byte = 0; byte < 4; ++byte)
+        all.at(byte) = elements[u64{byte} * byte_distance] + (word >> 8 * byte & 0xff);
+      return all;
+    };
+    std::array expected = sums();
+    expected.at(target) += amount;
+    add_to_byte(elements.data(), &word, target * byte_distance, amount);
+    REQUIRE(sums() == expected);
+  }
+}
+
+template <class T>
+void check_crowded_tally(rig& rig) {
+  const u64 size = (u64{16} << 20) / sizeof(T) + 3;   // too large for a CPU participant's cache
+  const u64 step = usher::detail::byte_distance / 2;  // to the last element, through each byte
+  const usher::tally<T> tally{rig.arbiter, size};
+  const u64 count = rig.sized(40'000, 2'000'000);
+  std::vector<T> expected(size);
+  for (const usher::participant& p : rig.participants) {
+    const accumulate_near_end<T> kernel{tally.ref(p), step, p.index()};
+    launch(p, count, kernel);
+    for (u64 i = 0; i < count; ++i) expected[kernel.index_of(i)] += kernel.value_of(i);
+  }
+  CHECK((tally.to_vector() == expected));
+  std::vector<T> part(9 * step);
+  tally.copy_to(part, size - 1 - 10 * step);
+  CHECK(std::equal(part.begin(), part.end(), &expected[size - 1 - 10 * step]));
+  rig.arbiter.detach(rig[0]);
+  CHECK((tally.to_vector() == expected));
+  tally.clear();
+  CHECK((tally.to_vector() == std::vector<T>(size)));
+}
+
+TEST_CASE("a tally that is larger than the cache is exact where adds crowd together") {
+  rig rig;
+  SECTION("of 32 bits") { check_crowded_tally<int>(rig); }
+  SECTION("of 64 bits") { check_crowded_tally<u64>(rig); }
 }
 
 TEST_CASE("a NaN loses to any number in a tally, and integers wrap") {
