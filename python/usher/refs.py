@@ -155,7 +155,7 @@ class TallyRef(_Sized):
     _kind = "tally"
 
     def accumulate(self, index: int, value: Any) -> None:
-        """Folds a value into an element, with one atomic in the participant's own memory."""
+        """Folds a value into an element, with about one atomic in the participant's memory."""
         call(self, "accumulate", index, to_bits(self, value), 0, 0)
 
 

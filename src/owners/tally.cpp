@@ -29,18 +29,18 @@ class tally_owner::state final : public wait_listener {
                                          std::to_string(first) + " do not fit into " +
                                          std::to_string(entry.spec().size));
     }
-    const auto [users, attached] = settled_users();
+    const held_users held = settled_users();
     const bool has_total = is_shared() || has_handed_in_;
     const std::size_t bytes = has_total ? count * entry.spec().element_bytes : 0;
     entry.read({atomic_op::load, first}, {static_cast<std::byte*>(into), bytes});
-    if (!is_shared()) shares_.fold(users, first, count, into, has_total);
+    if (!is_shared()) shares_.fold(held.users, first, count, into, has_total);
   }
 
   void clear() {
-    const auto [users, attached] = settled_users();
+    const held_users held = settled_users();
     const std::lock_guard lock{mutex_};
     if (!is_shared()) {
-      for (const participant& who : users) shares_.zero(who);
+      for (const participant& who : held.users) shares_.zero(who);
     }
     entry.write({atomic_op::fill}, {});
     has_handed_in_ = false;
@@ -51,10 +51,10 @@ class tally_owner::state final : public wait_listener {
     if (!is_shared()) return true;
     if (entry.owner().host()->has_failed() || entry.owner().shared().abort_code() != errc::ok)
       return true;
-    const auto [users, attached] = hold_healthy(shares_.users());
+    const held_users held = hold_healthy(shares_.users());
     const std::lock_guard lock{mutex_};
     bool all_idle = true;
-    for (const participant& who : users) {
+    for (const participant& who : held.users) {
       const std::shared_ptr<backend>& its_backend = access::backend_of(who);
       if (std::ranges::find(waited, its_backend) == waited.end()) continue;
       try {
@@ -89,7 +89,15 @@ class tally_owner::state final : public wait_listener {
   struct held_users {
     std::vector<participant> users;
     std::vector<std::shared_lock<gate>> attached;
+    std::optional<std::vector<std::unique_lock<gate>>> no_launches;
   };
+
+  static backend_list backends_of(const std::vector<participant>& all) {
+    backend_list backends(all.size());
+    std::ranges::transform(all, backends.begin(),
+                           [](const auto& who) { return access::backend_of(who); });
+    return backends;
+  }
 
   /// Those that are attached and have not failed. None is detached while the result lives, so each
   /// share is either in its participant or in the total.
@@ -105,14 +113,18 @@ class tally_owner::state final : public wait_listener {
     return held;
   }
 
-  /// Waits for this process's participants that have a share.
+  /// Waits for this process's participants that have a share. Elements and their bytes agree only
+  /// between launches, so a share with bytes is kept from those too.
   held_users settled_users() const {
     entry.owner().require_open();
-    const std::vector<participant> users = shares_.users();
-    backend_list backends;
-    for (const participant& who : users) backends.push_back(access::backend_of(who));
-    entry.owner().wait(backends);
-    return hold_healthy(users);
+    for (;;) {
+      const std::vector<participant> users = shares_.users();
+      entry.owner().wait(backends_of(users));
+      held_users held = hold_healthy(users);
+      if (is_shared() || !shares_.shape().has_bytes) return held;
+      held.no_launches = hold_while_idle(backends_of(held.users));
+      if (held.no_launches) return held;
+    }
   }
 
   [[nodiscard]] bool hand_in_if_idle(const participant& who) const {

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 #include <future>
 
 #include "services/scalar.hpp"
 #include "services/tally_service.hpp"
+#include "support/thread.hpp"
 
 namespace usher::detail {
 namespace {
@@ -121,11 +123,16 @@ void tally_shares::fold(const std::vector<participant>& users, u64 first, u64 co
               has_total);
     });
   };
-  std::vector<std::future<void>> others;
-  others.reserve(parts - 1);
-  for (u64 part = 1; part < parts; ++part) others.push_back(std::async(fold_part, part));
+  std::vector<std::packaged_task<void()>> tasks(parts - 1);
+  std::vector<joining_thread> helpers(parts - 1);
+  std::vector<std::future<void>> outcomes(parts - 1);
+  for (u64 i = 0; i < tasks.size(); ++i) {
+    tasks[i] = std::packaged_task<void()>{[&fold_part, i] { fold_part(i + 1); }};
+    outcomes[i] = tasks[i].get_future();
+    helpers[i] = {"usher-read", std::ref(tasks[i])};
+  }
   fold_part(0);
-  for (std::future<void>& other : others) other.get();
+  for (std::future<void>& outcome : outcomes) outcome.get();
 }
 
 void tally_shares::zero(const participant& who) const {

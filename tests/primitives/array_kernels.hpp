@@ -39,6 +39,15 @@ struct accumulate_near_end {
   }
 };
 
+template <class T>
+struct accumulate_index {
+  usher::tally_ref<T> tally;
+
+  USHER_HOST_DEVICE void operator()(std::size_t i) const {
+    tally.accumulate(i, static_cast<T>(i % 17 + 1));
+  }
+};
+
 /// Each thread writes elements that others will send, and checks ones that others have received.
 template <class T>
 struct reduce_arrays {

@@ -23,6 +23,7 @@ USHER_TEST_KERNEL(accumulate_at_random<float>);
 USHER_TEST_KERNEL(accumulate_at_random<double>);
 USHER_TEST_KERNEL(accumulate_near_end<int>);
 USHER_TEST_KERNEL(accumulate_near_end<u64>);
+USHER_TEST_KERNEL(accumulate_index<u64>);
 USHER_TEST_TEAM_KERNEL(reduce_arrays<float>);
 USHER_TEST_TEAM_KERNEL(reduce_arrays<std::int64_t>);
 

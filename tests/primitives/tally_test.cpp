@@ -84,9 +84,33 @@ TEST_CASE("a byte that overflows changes the sum of no other element") {
   }
 }
 
+/// Too many for a CPU participant's cache.
+template <class T>
+constexpr u64 size_with_bytes = (u64{16} << 20) / sizeof(T) + 3;
+
+TEST_CASE("only integer sums that overflow a cache, but not by far, get bytes") {
+  using namespace usher::detail;
+  usher::arbiter arbiter{rig_options()};
+  const usher::participant cpu = arbiter.attach_cpu();
+  const auto has_bytes = [&]<class T>(T, u64 size, reduction how = reduction::sum) {
+    const object_spec spec{.kind = "tally",
+                           .type = scalar_of<T>,
+                           .element_bytes = sizeof(T),
+                           .size = size,
+                           .fold = code_for<T>(how)};
+    return tally_owner{arbiter, {}, spec}.share_of(cpu).shape.has_bytes;
+  };
+  CHECK(has_bytes(int{}, size_with_bytes<int>));
+  CHECK(has_bytes(u64{}, size_with_bytes<u64>));
+  CHECK_FALSE(has_bytes(int{}, size_with_bytes<int> / 2));
+  CHECK_FALSE(has_bytes(int{}, size_with_bytes<int> * 8));
+  CHECK_FALSE(has_bytes(int{}, size_with_bytes<int>, reduction::max));
+  CHECK_FALSE(has_bytes(float{}, size_with_bytes<float>));
+}
+
 template <class T>
 void check_crowded_tally(rig& rig) {
-  const u64 size = (u64{16} << 20) / sizeof(T) + 3;   // too large for a CPU participant's cache
+  const u64 size = size_with_bytes<T>;
   const u64 step = usher::detail::byte_distance / 2;  // to the last element, through each byte
   const usher::tally<T> tally{rig.arbiter, size};
   const u64 count = rig.sized(40'000, 2'000'000);
@@ -110,6 +134,43 @@ TEST_CASE("a tally that is larger than the cache is exact where adds crowd toget
   rig rig;
   SECTION("of 32 bits") { check_crowded_tally<int>(rig); }
   SECTION("of 64 bits") { check_crowded_tally<u64>(rig); }
+}
+
+TEST_CASE("a long read of a tally gives every element, from any start") {
+  rig rig;
+  const usher::tally<u64> tally{rig.arbiter, size_with_bytes<u64>};
+  for (const usher::participant& p : {rig[0], rig[2]})
+    launch(p, tally.size(), accumulate_index<u64>{tally.ref(p)});
+  constexpr u64 first = 1001;
+  std::vector<u64> read(tally.size() - first, 99);
+  tally.copy_to(read, first);
+  u64 wrong = 0;
+  for (u64 i = 0; i < read.size(); ++i) wrong += read[i] == 2 * ((first + i) % 17 + 1) ? 0 : 1;
+  CHECK(wrong == 0);
+}
+
+TEST_CASE("a read of a tally beside another thread's launches sees no carry") {
+  rig rig;
+  const usher::tally<u64> tally{rig.arbiter, size_with_bytes<u64>};
+  const usher::tally_ref<u64> ref = tally.ref(rig[2]);
+  std::atomic<bool> is_done = false;
+  host_threads launcher{1, [&](unsigned /*thread*/) {
+                          while (!is_done) {
+                            rig[2].launch(1, [ref](std::size_t /*i*/) {
+                              for (int adds = 0; adds < 32; ++adds) ref.accumulate(0, 8);
+                            });
+                            rig[2].wait();
+                          }
+                        }};
+  std::vector<u64> read(usher::detail::byte_distance + 1);
+  bool is_whole = true;
+  for (int reads = 0; is_whole && (reads < 200 || read.front() == 0); ++reads) {
+    tally.copy_to(read);
+    is_whole = read.front() % 256 == 0 && read.back() == 0;
+  }
+  is_done = true;
+  launcher.join();
+  CHECK(is_whole);
 }
 
 TEST_CASE("a NaN loses to any number in a tally, and integers wrap") {
