@@ -16,6 +16,18 @@ std::size_t bytes_used(const driver_call& call, int device) {
   return used;
 }
 
+CUresult check_copy(const driver_call& call, CUdeviceptr start, std::size_t bytes,
+                    CUstream stream) {
+  if (stream->context != current()) return call.refuse("the stream is not the current context's");
+  const bool is_held = std::ranges::any_of(call->memory, [&](const auto& one) {
+    const auto& [address, held] = one;
+    return held.context->device == current()->device && address <= start &&
+           start + bytes <= address + held.bytes;
+  });
+  return is_held ? CUDA_SUCCESS
+                 : call.refuse("the memory is not this card's", CUDA_ERROR_INVALID_VALUE);
+}
+
 }  // namespace
 
 std::size_t allocations_on(int device) {
@@ -57,19 +69,12 @@ CUresult cuMemFree(CUdeviceptr address) {
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* /*from*/, std::size_t bytes,
                            CUstream stream) {
-  const driver_call call{__func__};
-  if (stream->context != current()) return call.refuse("the stream is not the current context's");
-  const auto found = call->memory.find(to);
-  if (found == call->memory.end() || found->second.context->device != current()->device ||
-      bytes > found->second.bytes) {
-    return call.refuse("the memory is not this card's", CUDA_ERROR_INVALID_VALUE);
-  }
-  return CUDA_SUCCESS;
+  return check_copy(driver_call{__func__}, to, bytes, stream);
 }
 
-CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr /*from*/, std::size_t bytes, CUstream stream) {
-  const driver_call call{__func__};
-  if (stream->context != current()) return call.refuse("the stream is not the current context's");
+CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, std::size_t bytes, CUstream stream) {
+  if (const CUresult refusal = check_copy(driver_call{__func__}, from, bytes, stream))
+    return refusal;
   std::fill_n(static_cast<char*>(to), bytes, 0);
   return CUDA_SUCCESS;
 }

@@ -65,6 +65,23 @@ TEST_CASE("no launch starts on a card while its memory is freed") {
   CHECK(launch.was_held_back());
 }
 
+TEST_CASE("no launch starts while a tally with bytes is read or cleared") {
+  const checked_machine machine{1};
+  usher::arbiter arbiter;
+  const std::vector parts = arbiter.split_gpu(0, 8);
+  const usher::tally<int> counts{arbiter, 1 << 21};  // 8 MiB, and a partition's cache is 6
+  static_cast<void>(counts.ref(parts[0]));
+  const bool reads = GENERATE(true, false);
+  interruption launch{reads ? "cuMemcpyDtoHAsync" : "cuMemcpyHtoDAsync",
+                      [&] { begin_launch(parts[0]); }};
+  if (reads) {
+    CHECK(counts.to_vector().back() == 0);
+  } else {
+    counts.clear();
+  }
+  CHECK(launch.was_held_back());
+}
+
 TEST_CASE("two threads that free on one card both get their memory back") {
   const checked_machine machine{1};
   usher::arbiter arbiter;

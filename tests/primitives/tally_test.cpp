@@ -149,30 +149,6 @@ TEST_CASE("a long read of a tally gives every element, from any start") {
   CHECK(wrong == 0);
 }
 
-TEST_CASE("a read of a tally beside another thread's launches sees no carry") {
-  rig rig;
-  const usher::tally<u64> tally{rig.arbiter, size_with_bytes<u64>};
-  const usher::tally_ref<u64> ref = tally.ref(rig[2]);
-  std::atomic<bool> is_done = false;
-  host_threads launcher{1, [&](unsigned /*thread*/) {
-                          while (!is_done) {
-                            rig[2].launch(1, [ref](std::size_t /*i*/) {
-                              for (int adds = 0; adds < 32; ++adds) ref.accumulate(0, 8);
-                            });
-                            rig[2].wait();
-                          }
-                        }};
-  std::vector<u64> read(usher::detail::byte_distance + 1);
-  bool is_whole = true;
-  for (int reads = 0; is_whole && (reads < 200 || read.front() == 0); ++reads) {
-    tally.copy_to(read);
-    is_whole = read.front() % 256 == 0 && read.back() == 0;
-  }
-  is_done = true;
-  launcher.join();
-  CHECK(is_whole);
-}
-
 TEST_CASE("a NaN loses to any number in a tally, and integers wrap") {
   usher::arbiter arbiter{rig_options()};
   const usher::participant cpu = arbiter.attach_cpu();
