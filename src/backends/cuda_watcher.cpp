@@ -92,6 +92,7 @@ void event_watcher::poll_for_end() {
 }
 
 /// Ends events, oldest first, up to one that has not succeeded. Returns the last query's result.
+/// Later ones need no query, since a fault anywhere in a context shows in each of its events.
 CUresult event_watcher::end_successes() {
   for (const u64 last = added_; ended_ != last;) {
     std::unique_lock lock{mutex_};

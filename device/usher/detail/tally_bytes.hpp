@@ -1,6 +1,6 @@
 // A byte for each element of a tally of integer sums, which takes the small adds.
 //
-// An atomic that misses the cache is about four times as slow as one that hits it. The bytes fit a
+// An atomic that misses the cache is several times as slow as one that hits it. The bytes fit a
 // cache that the elements do not, and an element is touched only when its byte overflows. Its value
 // is the element plus its byte.
 //
