@@ -75,11 +75,14 @@ class atomic_operations {
   USHER_INLINE bool compare_exchange(T& expected, T desired,
                                      memory_order order = memory_order::seq_cst) const {
     require_own_kind(to());
-    const operands mine{where_.index(), to_bits(expected), to_bits(desired)};
-    const u64 old = require(
-        to(), call_scattered(lanes::active(), to(), atomic_op::compare_exchange, mine, order));
+    const u64 wanted = to_bits(expected);
+    const u64 next = to_bits(desired);
+    const bool is_small = (wanted | next) >> 32 == 0;
+    const op code = is_small ? atomic_op::compare_exchange_halves : atomic_op::compare_exchange;
+    const operands mine{where_.index(), is_small ? next << 32 | wanted : wanted, next};
+    const u64 old = require(to(), call_scattered(lanes::active(), to(), code, mine, order));
     expected = from_bits<T>(old);
-    return old == mine.value;
+    return old == wanted;
   }
 
   /// Adds, and returns the old value. Integers wrap.

@@ -18,7 +18,8 @@ class atomic_proxy final : public relay {
   atomic_proxy(const service_setup& setup, bool is_range)
       : relay{setup}, type_{setup.spec.type}, is_range_{is_range} {}
 
-  std::optional<reply> handle(const request& asked, reply_address from, effects& out) override {
+  std::optional<reply> handle(const request& sent, reply_address from, effects& out) override {
+    const request asked = with_whole_operands(sent);
     const key which = key_of(asked);
     if (!combines(which.second)) return relay::handle(asked, from, out);
     const auto [found, none_in_flight] = gathering_.try_emplace(which);

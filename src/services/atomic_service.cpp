@@ -22,7 +22,8 @@ class atomic_service final : public service {
     allocate();
   }
 
-  std::optional<reply> handle(const request& asked, reply_address from, effects& out) override {
+  std::optional<reply> handle(const request& sent, reply_address from, effects& out) override {
+    const request asked = with_whole_operands(sent);
     const u32 index = asked.with.index;
     if (index >= size_) return reply{errc::out_of_range};
     const u64 old = get(index);
@@ -41,13 +42,14 @@ class atomic_service final : public service {
 
   bool handle_all(op asked, const cell_batch& cells, effects& out) override {
     const auto code = asked.as<atomic_op>();
-    const bool swaps = code == atomic_op::compare_exchange;
+    const bool swaps =
+        code == atomic_op::compare_exchange || code == atomic_op::compare_exchange_halves;
     if (!(swaps || is_update(code)) || !waiting_.empty() || !cells.indices_are_below(size_))
       return false;
     prefetch_elements(cells, asked.cells_per_lane());
     // The commonest operation gets a loop without a switch in it.
     const bool changed = code == atomic_op::add ? apply_all(adding{}, cells)
-                         : swaps                ? swap_all(cells)
+                         : swaps                ? swap_all(asked.has(op::two_cells), cells)
                                                 : apply_all(code, cells);
     out.changes += changed ? 1 : 0;
     return true;
@@ -202,16 +204,26 @@ class atomic_service final : public service {
     return changed != 0;
   }
 
-  /// A lane's two cells hold what it expects and what it desires. Only the first's answer is read.
-  bool swap_all(const cell_batch& cells) {
+  /// A lane's two cells, or the halves of its one, hold what it expects and what it desires. The
+  /// answer in a second cell is not read.
+  bool swap_all(bool in_pairs, const cell_batch& cells) {
     u64 changed = 0;
-    u32 cell = 0;
-    cells.answer_each([&, words = words_, initial = initial_](message asked) -> u64 {
-      if (cell++ % 2 != 0) return 0;
-      const word old = words[asked.meta] + initial;
-      const u64 next = old == asked.value ? cells[cell].value : u64{old};
-      return update(atomic_op::exchange, words[asked.meta], initial, next, changed);
-    });
+    const auto swap = [&changed, words = words_, initial = initial_](u64 index, u64 expected,
+                                                                     u64 desired) {
+      const word old = words[index] + initial;
+      const u64 next = old == expected ? desired : u64{old};
+      return update(atomic_op::exchange, words[index], initial, next, changed);
+    };
+    if (in_pairs) {
+      u32 cell = 0;
+      cells.answer_each([&](message asked) -> u64 {
+        return cell++ % 2 != 0 ? 0 : swap(asked.meta, asked.value, cells[cell].value);
+      });
+    } else {
+      cells.answer_each([swap](message asked) {
+        return swap(asked.meta, asked.value & low_bits(32), asked.value >> 32);
+      });
+    }
     return changed != 0;
   }
 
@@ -268,7 +280,7 @@ std::unique_ptr<service> make_atomic_service(const service_setup& setup) {
 }
 
 state_size funnel_state(const object_spec& /*spec*/, const participant_shape& who) {
-  return {who.is_host ? u32{sizeof(cache_entry)} : atomic_state_bytes(who.funnels)};
+  return {who.is_host ? funnels_at : atomic_state_bytes(who.funnels)};
 }
 
 extern const kind_descriptor atomic_kind{.name = "atomic",

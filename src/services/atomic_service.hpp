@@ -5,6 +5,14 @@
 
 namespace usher::detail {
 
+/// Turns a `compare_exchange_halves` into the `compare_exchange` that it stands for.
+inline request with_whole_operands(request asked) {
+  if (asked.code != atomic_op::compare_exchange_halves) return asked;
+  asked.code = atomic_op::compare_exchange;
+  asked.with = {asked.with.index, asked.with.value & low_bits(32), asked.with.value >> 32};
+  return asked;
+}
+
 std::unique_ptr<service> make_atomic_service(const service_setup& setup);
 std::unique_ptr<service> make_atomic_proxy(const service_setup& setup);
 std::unique_ptr<service> make_range_proxy(const service_setup& setup);

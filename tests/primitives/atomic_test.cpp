@@ -16,6 +16,9 @@ std::vector<T> edge_values() {
   for (const int negative : {-1, -(1 << 24), -(1 << 24) - 2}) {
     values.push_back(static_cast<T>(negative));
   }
+  // So do compare-exchanges of values below 2^32.
+  if constexpr (sizeof(T) == 8 && std::is_integral_v<T>)
+    values.insert(values.end(), {(T{1} << 32) - 1, T{1} << 32});
   if constexpr (std::is_floating_point_v<T>) {
     values.insert(values.end(), {-T{0}, T{0.25}, limits::denorm_min(), limits::infinity(),
                                  -limits::infinity(), limits::quiet_NaN()});

@@ -82,6 +82,15 @@ TEST_CASE("of the compare-exchanges that meet on a machine, one travels") {
                      6) == std::vector<u64>{0, 1, 1});
 }
 
+TEST_CASE("a compare-exchange in one cell is judged as one in two is") {
+  const auto halves = [](u64 expected, u64 desired) {
+    return operands{0, desired << 32 | expected};
+  };
+  CHECK(ask_together(counter_spec, atomic_op::compare_exchange_halves,
+                     {halves(0, 1), halves(1, 0xffff'ffff), halves(1, 3), halves(9, 4)},
+                     4) == std::vector<u64>{0, 1, 0xffff'ffff, 0xffff'ffff});
+}
+
 TEST_CASE("a batch of a range's chunks cannot wrap round") {
   constexpr u64 end = u64{1} << 63;
   CHECK(ask_together({.kind = "work_range", .size = end}, atomic_op::add,

@@ -18,6 +18,9 @@ enum class atomic_op : u8 {
   wait,
   compare_exchange = 9 | op::two_cells,
   fill = 10,  // only in bulk: every element becomes the operand
+  // `compare_exchange` of two values below 2^32, the expected one in the low half. It takes one
+  // cell, so a whole warp's fit into one trip.
+  compare_exchange_halves = 11,
 };
 
 enum class scalar : u8 { int32, uint32, int64, uint64, float32, float64 };
