@@ -125,14 +125,13 @@ void tally_shares::fold(const std::vector<participant>& users, u64 first, u64 co
   };
   std::vector<std::packaged_task<void()>> tasks(parts - 1);
   std::vector<joining_thread> helpers(parts - 1);
-  std::vector<std::future<void>> outcomes(parts - 1);
   for (u64 i = 0; i < tasks.size(); ++i) {
     tasks[i] = std::packaged_task<void()>{[&fold_part, i] { fold_part(i + 1); }};
-    outcomes[i] = tasks[i].get_future();
     helpers[i] = {"usher-read", std::ref(tasks[i])};
   }
   fold_part(0);
-  for (std::future<void>& outcome : outcomes) outcome.get();
+  helpers.clear();
+  for (std::packaged_task<void()>& task : tasks) task.get_future().get();
 }
 
 void tally_shares::zero(const participant& who) const {

@@ -13,7 +13,7 @@ namespace usher::detail {
 class tally_shares {
  public:
   /// Shares are folded in pieces of this many elements, which stay in the host's cache.
-  static constexpr u64 piece_size = 1 << 17;
+  static constexpr u64 piece_size = 1 << 18;
 
   /// The layout suits the participants that are attached now, and works on any.
   tally_shares(arbiter& owner, const runtime& process, const object_spec& spec);
