@@ -1,4 +1,5 @@
 // A user's function that throws half way and is caught by the user, or that owns usher's objects.
+#include <atomic>
 #include <numeric>
 
 #include "backends/backend.hpp"
@@ -48,6 +49,25 @@ TEST_CASE("a range whose visitor throws fails its other callers, until it is res
   visits = 0;
   count();
   CHECK(visits == range.size());
+}
+
+TEST_CASE("a caller that is busy with a range's last index hears of another's exception") {
+  rig rig{{1}};
+  const usher::work_range range{rig.arbiter, 2, "range"};
+  std::atomic<int> inside = 0;
+  const auto give_up = [&](u64 /*index*/) {
+    ++inside;
+    await("the other caller", [&] { return inside == 2; });
+    throw usher::error{errc::invalid_argument, "bad input"};
+  };
+  host_threads other{1, [&](unsigned /*thread*/) { range.for_each(give_up); }};
+  await("the first index", [&] { return inside == 1; });
+  const auto outlast = [&](u64 /*index*/) {
+    ++inside;
+    CHECK(error_from([&] { other.join(); }).detail() == "bad input");
+    sleep_for(1ms);
+  };
+  CHECK(error_from([&] { range.for_each(outlast); }).code() == errc::peer_failed);
 }
 
 TEST_CASE("a launch on CPU threads may be the last owner of a local buffer or a tally") {

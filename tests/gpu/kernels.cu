@@ -11,6 +11,10 @@ __global__ void draw(ticket_job job) { job(thread_index()); }
 __global__ void count(tally_job job) { job(thread_index()); }
 __global__ void meet(meet_job job) { job(usher::team::grid()); }
 
+__global__ void visit(range_job job) {
+  job.range.for_each([&](u64 index) { job.visited[index] = 1; });
+}
+
 __global__ void trap_in_section(trap_job job) {
   job.lock.lock();
   job.holding.store(1);
@@ -37,6 +41,7 @@ __global__ void doze() {
 const void* ticket_kernel() { return reinterpret_cast<const void*>(&draw); }
 const void* tally_kernel() { return reinterpret_cast<const void*>(&count); }
 const void* meet_kernel() { return reinterpret_cast<const void*>(&meet); }
+const void* range_kernel() { return reinterpret_cast<const void*>(&visit); }
 const void* trap_kernel() { return reinterpret_cast<const void*>(&trap_in_section); }
 
 const void* mixed_lock_kernel() { return reinterpret_cast<const void*>(&lock_both_ways); }

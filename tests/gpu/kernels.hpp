@@ -13,6 +13,14 @@ const void* ticket_kernel();
 const void* tally_kernel();
 const void* meet_kernel();
 
+/// Takes a `range_job`, and sets the element of each index that it visits.
+const void* range_kernel();
+
+struct range_job {
+  usher::work_range_ref range;
+  usher::buffer_ref<u32> visited;
+};
+
 /// Takes a `trap_job`.
 const void* trap_kernel();
 

@@ -83,6 +83,20 @@ TEST_CASE("a CPU participant's ref in the user's own kernel is an error", "[misu
   CHECK(cudaDeviceSynchronize() == cudaSuccess);
 }
 
+TEST_CASE("a CPU participant's ref to a range stops every lane of a warp", "[misuse]") {
+  fixture s;
+  const usher::participant gpu = s.arbiter.attach_gpu(0);
+  const usher::participant cpu = s.arbiter.attach_cpu();
+  const usher::work_range range{s.arbiter, 512, "range"};
+  const usher::buffer<u32> visited{s.arbiter, range.size()};
+  start(gpu, range_kernel(), {2}, range_job{range.ref(cpu), visited.ref(gpu)});
+  const std::optional<usher::error> cause = failure_of(s.arbiter);
+  REQUIRE(cause.has_value());
+  CHECK(cause->code() == usher::errc::wrong_participant);
+  CHECK(count_equal(visited, 0) == visited.size());
+  CHECK(cudaDeviceSynchronize() == cudaSuccess);
+}
+
 TEST_CASE("the host's ref in the user's own kernel is an error, and no fault", "[misuse]") {
   fixture s;
   const usher::participant gpu = s.arbiter.attach_gpu(0);

@@ -26,6 +26,28 @@ TEST_CASE("a range has each index visited once, and again after a reset") {
   }
 }
 
+TEST_CASE("a caller hears of the end from another, but only of its own round's") {
+  using namespace usher::detail;
+  rig rig{{1}};
+  const object range{rig.arbiter, {}, {.kind = "work_range", .size = 2}};
+  const binding at = range.host();
+  const auto take = [&] { return chunk_taker{solo{}, at}.take(solo{}, at, 1, 2); };
+  const auto order = [&](range_op code) {
+    REQUIRE(usher::detail::call(at.to, code, {}, usher::memory_order::relaxed).code == errc::ok);
+  };
+  for (int round = 0; round < 3; ++round) {
+    const chunk_taker busy{solo{}, at};
+    const bool cancels = round == 1;
+    CHECK(take() == 0);
+    CHECK(!busy.has_heard_of_end(solo{}, at));
+    if (cancels) order(range_op::cancel);
+    CHECK(take() == (cancels ? cancel_mark : 1));
+    CHECK(take() >= 2);
+    CHECK(busy.has_heard_of_end(solo{}, at) == !cancels);
+    order(range_op::reset);
+  }
+}
+
 TEST_CASE("chunks tile a range of up to 2^63 indices, and shrink toward its end") {
   rig rig;
   for (const u64 size : {u64{5}, (u64{1} << 32) + 1, (u64{1} << 63) - 1, u64{1} << 63}) {

@@ -26,7 +26,8 @@ USHER_INLINE funnel& funnel_at(const binding& at, u32 index) {
 /// Makes one call on behalf of a group of lanes, by the cheapest way that suits it: a trip of its
 /// own, funnel_add or funnel_update.
 template <class T>
-USHER_INLINE reply update_once(const binding& at, atomic_op code, u64 operand, memory_order order) {
+USHER_INLINE reply update_once(const binding& at, atomic_op code, u64 operand, memory_order order,
+                               u32 crowd_nap = steady_crowd_nap) {
   // Host threads share no batch, since a batch can only fail with its whole participant.
   if (at.to.host != 0 || code == atomic_op::exchange) return call(at.to, code, {0, operand}, order);
   const bool ordered = order != memory_order::relaxed;
@@ -35,8 +36,9 @@ USHER_INLINE reply update_once(const binding& at, atomic_op code, u64 operand, m
   const u64 amount = (operand ^ sign_bit<T>)-sign_bit<T>;  // sign-extended
   const bool is_small = stl::is_integral_v<T> && amount + amount_bias < 2 * amount_bias;
   if (code == atomic_op::load || (code == atomic_op::add && is_small)) {
-    reply answer = funnel_add(
-        at.to, for_adds, stl::is_integral_v<T> ? atomic_op::add : atomic_op::load, amount, ordered);
+    reply answer =
+        funnel_add(at.to, for_adds, stl::is_integral_v<T> ? atomic_op::add : atomic_op::load,
+                   amount, ordered, crowd_nap);
     answer.value &= all_bits<T>;
     return answer;
   }

@@ -109,11 +109,14 @@ USHER_INLINE reply send_batch(port to, funnel& f, batch mine, reply closed, atom
   return answer;
 }
 
+/// A crowd that polls slows the delegate, whose own accesses go to the same line, so its members
+/// first nap. Under a steady load that makes a crowd, an answer takes longer than this.
+inline constexpr u32 steady_crowd_nap = 4'000;
+
 /// Waits for the delegate, and returns the value from before the whole batch.
-USHER_INLINE reply await_batch(port to, funnel& f, batch mine, bool ordered) {
-  // A crowd that polls slows the delegate, whose own accesses go to the same line. Under the load
-  // that makes a crowd, an answer takes longer than this.
-  if (mine.members() >= 16) nap(0, 4'000);
+USHER_INLINE reply await_batch(port to, funnel& f, batch mine, bool ordered,
+                               u32 crowd_nap = steady_crowd_nap) {
+  if (mine.members() >= 16) nap(0, crowd_nap);
   for (waiter wait;;) {
     if (const errc cause = wait.pause(to, 200); cause != errc::ok) return {cause};
     line seen = load(&f.results[mine.cell()]);
@@ -134,11 +137,12 @@ USHER_OUTLINE reply send_sum(port to, funnel& f, batch mine, atomic_op code, boo
 /// Adds a small amount and returns the old value. An integer is loaded by adding zero. A
 /// floating-point value is loaded with `atomic_op::load` as the `code`, and never added to here.
 /// All callers of one funnel pass one `code` and one `ordered`.
-USHER_INLINE reply funnel_add(port to, funnel& f, atomic_op code, u64 amount, bool ordered) {
+USHER_INLINE reply funnel_add(port to, funnel& f, atomic_op code, u64 amount, bool ordered,
+                              u32 crowd_nap) {
   if (ordered) fence_local();  // pairs with the delegate's system fence, after it closes the batch
   const batch mine = join_batch(f, amount);
   if (mine.members() == 0) return send_sum(to, f, mine, code, ordered);
-  reply answer = await_batch(to, f, mine, ordered);
+  reply answer = await_batch(to, f, mine, ordered, crowd_nap);
   answer.value += mine.sum();
   return answer;
 }

@@ -39,7 +39,7 @@ struct workspace : worker_view {
 };
 
 /// Has the leader change the workspace, after every lane's reads and before its next. Copies in the
-/// lanes would cost registers, or lie in local memory, which each acquire evicts from the cache.
+/// lanes would cost registers.
 template <class Lanes, class Change>
 USHER_INLINE void edit(Lanes group, Change change) {
   group.sync();

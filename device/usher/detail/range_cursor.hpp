@@ -29,15 +29,16 @@ class range_cursor {
     const binding& at = range.at_;
     const u64 width = size_of(group_);
     if (chunk_ == 0) {
+      taker_ = {group_, at};
       chunk_ = width;
     } else {
       require_whole_group(group_, at.to);
       const u64 took = from_leader(group_, now() - start_);
+      if (taker_.is_done(group_, at, took, end_ == range.size_)) return false;
       if (deadline_ != never && any_of(group_, now() >= deadline_)) return false;
       chunk_ = next_chunk(chunk_, width, took, range.size_ - end_, range.parts_);
     }
-    const u64 begin = require(
-        at.to, update_by_leader<u64>(group_, at, atomic_op::add, chunk_, memory_order::relaxed));
+    const u64 begin = taker_.take(group_, at, chunk_, range.size_);
     if (begin >= range.size_) return false;
     index_ = begin + rank_in(group_);
     end_ = begin + smaller(chunk_, range.size_ - begin);
@@ -46,6 +47,7 @@ class range_cursor {
   }
 
   lanes group_;
+  chunk_taker taker_;
   u64 deadline_;
   u64 index_ = 0;
   u64 end_ = 0;

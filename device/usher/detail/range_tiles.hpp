@@ -37,8 +37,7 @@ struct tile_window {
   }
 };
 
-/// It lies where an atomic keeps the entry of `load_cached`.
-struct tile_state {
+struct tile_state : chunk_state {
   line windows;
   u32 refilling;
   u32 workers;
