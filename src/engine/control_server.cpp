@@ -90,7 +90,7 @@ reply control_server::execute(u32 process, const control_request& asked) {
       slots_.sweep_rings();
       [[fallthrough]];
     case command::catch_up:
-      return reply{errc::ok, 0, requests_.possible_holders()};
+      return reply{};
     case command::transfer:
     case command::collect:
       return transfer(process, asked);

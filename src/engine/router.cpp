@@ -53,20 +53,13 @@ void router::undo(u32 handle, const request& granted) {
 }
 
 const directory_entry* router::find_held_by(caller_id who) {
-  u32& holds = out_.holds.at(channel_of(who));
-  if (holds == 0) return nullptr;
+  if (out_.holds.at(channel_of(who)) == 0) return nullptr;
   for (const auto& [handle, object] : objects_.all()) {
     if (object->logic->is_held_by(who)) return object;
   }
-  holds = 0;  // what it held was destroyed, or taken from it
+  out_.set_holds(who, 0);  // what it held was destroyed, or taken from it
+  show_holders();
   return nullptr;
-}
-
-u64 router::possible_holders() const {
-  u64 holders = 0;
-  for (u32 index = 0; index < max_participants; ++index)
-    holders |= u64{out_.holds[index] != 0} << index;
-  return holders;
 }
 
 void router::answer(const directory_entry& object, reply_address to, reply with) {

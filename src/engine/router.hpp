@@ -33,6 +33,7 @@ class router final : public request_handler {
   void step(directory_entry& object, Step run) {
     if (trace_ != nullptr) out_.time = now();
     run(*object.logic, out_);
+    show_holders();  // before any grant is answered
     if (!out_.replies.empty() || !out_.letters.empty() || !out_.records.empty() ||
         !out_.discards.empty()) {
       dispatch(object);
@@ -50,9 +51,6 @@ class router final : public request_handler {
   /// An object that `who` holds, if there is one.
   const directory_entry* find_held_by(caller_id who);
 
-  /// A bit for each participant for which that could find one.
-  [[nodiscard]] u64 possible_holders() const;
-
   /// The counts that services keep over all their steps.
   [[nodiscard]] const effects& totals() const { return out_; }
 
@@ -62,6 +60,10 @@ class router final : public request_handler {
  private:
   void dispatch(const directory_entry& object);
 
+  void show_holders() {
+    if (shown_holders_ != out_.holders) store(&region_.host.holders, shown_holders_ = out_.holders);
+  }
+
   region& region_;
   directory& objects_;
   slot_server& slots_;
@@ -69,6 +71,7 @@ class router final : public request_handler {
   discard_pile& discards_;
   trace_writer* trace_;
   effects out_;
+  u64 shown_holders_ = 0;
 };
 
 }  // namespace usher::detail

@@ -17,6 +17,14 @@ int distance_from_root(const backend& who, const error& cause) {
   return who.has_replaced_cause() ? 1 : 0;
 }
 
+/// Whether a participant has a post or a failure that the arbiter may not have seen.
+bool has_news(const backend& who) {
+  const channel& wire = who.owner().shared().wire(who.info().index);
+  // The count first: the arbiter refuses the sender of a bad post before it moves this on.
+  const u32 next = ring_start + static_cast<u32>(wire_load(&wire.ring_taken));
+  return has_tag(wire_load(&wire.ring[next % ring_lines]), ring_tag(next)) || who.has_failed();
+}
+
 }  // namespace
 
 /// Returns false if it gave up on work that would not stop.
@@ -51,12 +59,18 @@ bool runtime::await_work(const backend_list& which) {
   }
 }
 
-/// The arbiter sees what their work has done. The same trip clears those that hold no lock.
+/// The arbiter sees what their work has done, and those that hold no lock are cleared. With nothing
+/// to see, only another process's arbiter gets a trip, which tells whether it lives.
 void runtime::catch_up_with(const backend_list& which) {
   std::vector<u64> ended(which.size());
   std::ranges::transform(which, ended.begin(), &backend::ended);
-  const command what = may_have_posted_updates_ ? command::sync : command::catch_up;
-  const u64 holders = try_control({.what = what}).value_or(0);
+  if (may_have_posted_updates_) {
+    try_control({.what = command::sync});
+  } else if (connection_->process_index() != 0 ||
+             std::ranges::any_of(which, [](const auto& one) { return has_news(*one); })) {
+    try_control({.what = command::catch_up});
+  }
+  const u64 holders = load(&shared().host.holders);
   for (std::size_t i = 0; i < which.size(); ++i) {
     backend& one = *which[i];
     if ((holders >> one.info().index & 1) == 0 && ended[i] == one.started())

@@ -172,14 +172,14 @@ class mutex_proxy final : public relay {
   }
 
   void begin_hold(local_lock& lock, caller_id who, effects& out) {
-    ++out.holds.at(channel_of(who));
+    out.count_hold(who);
     lock.holder = who;
     lock.since = out.time;
     ++grants_.at(channel_of(who));
   }
 
   static void end_hold(u32 index, local_lock& lock, effects& out) {
-    --out.holds.at(channel_of(lock.holder));
+    out.count_release(lock.holder);
     ++out.changes;
     out.trace(trace_record::kind::hold, std::exchange(lock.holder, 0), index, lock.since);
   }

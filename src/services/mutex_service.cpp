@@ -35,7 +35,7 @@ class mutex_service final : public service {
     held_lock& lock = found->second;
     ++out.changes;
     out.trace(trace_record::kind::hold, lock.holder, index, lock.since);
-    --out.holds.at(channel_of(lock.holder));
+    out.count_release(lock.holder);
     if (asked.code == lock_op::abandon) {
       lock.holder = culprit_of(asked);
       poison(lock, culprit_may_run(asked), out);
@@ -109,7 +109,7 @@ class mutex_service final : public service {
 
   void count_grant(caller_id who, effects& out) {
     ++grants_.at(channel_of(who));
-    ++out.holds.at(channel_of(who));
+    out.count_hold(who);
   }
 
   static void poison(held_lock& lock, bool holder_may_run, effects& out) {

@@ -45,6 +45,16 @@ struct effects {
 
   /// For each channel, at least the number of its holds. It spares a search for `is_held_by`.
   std::array<u32, channel_numbers> holds{};
+  u64 holders = 0;  // a bit for each participant whose count is not zero
+
+  void set_holds(caller_id who, u32 count) {
+    const u32 channel = channel_of(who);
+    holds.at(channel) = count;
+    const u64 bit = channel < max_participants ? u64{1} << channel : 0;
+    holders = count != 0 ? holders | bit : holders & ~bit;
+  }
+  void count_hold(caller_id who) { set_holds(who, holds.at(channel_of(who)) + 1); }
+  void count_release(caller_id who) { set_holds(who, holds.at(channel_of(who)) - 1); }
 
   void answer(reply_address to, reply with) { replies.push_back({to, with}); }
 

@@ -31,8 +31,7 @@ enum class command : u32 {
   report,         // `number` is a failure that the host noticed, or zero for leaving in order
   stopped,        // a participant has failed with `number`, and all its work has ended
   find_hold,      // an object that the participant holds, if any; from bit 32, a count of grants
-  catch_up,       // a bit for each participant that may hold a lock. It follows every fault, and
-                  // each post with no gap before it
+  catch_up,       // nothing. It follows every fault, and each post with no gap before it
   sync,           // the same for every post that had returned, which takes a scan of the rings
   transfer,       // nothing. `bulk` acts on `length` of `bytes`. After `retry`, ask to `collect`
   collect,        // the same, for the process's transfer that has gone to another machine

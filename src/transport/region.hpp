@@ -33,6 +33,8 @@ struct host_header {
   fixed_text<4096> abort_text;                // the thread that wins `abort_claim`
   std::array<u64, max_processes> processes;   // each a process_state
   std::array<name_text, max_channels> names;  // arbiter
+
+  alignas(128) u64 holders;  // arbiter: a bit for each participant that may hold a lock
 };
 
 struct region {

@@ -1,4 +1,7 @@
 // The arbiter is paused past a timed call's deadline, and then resumes.
+#include <optional>
+
+#include "backends/backend.hpp"
 #include "faults/expect.hpp"
 
 namespace test {
@@ -69,6 +72,28 @@ TEST_CASE("a grant that crosses a timeout goes back, and does not reach the next
     check_free(stage, rig[1], use);
   }
   rig.arbiter.wait();
+}
+
+TEST_CASE("a wait needs the arbiter only if the work has left it something to see") {
+  rig rig{{1}};
+  const usher::mutex lock{rig.arbiter};
+  const usher::participant cpu = rig.arbiter.attach_cpu(1);
+  cpu.launch(1, [ref = lock.ref(cpu)](std::size_t) { const usher::lock_guard held{ref}; });
+  await_idle({cpu});
+  {
+    const arbiter_pause pause{rig.arbiter};
+    CHECK(error_from([&] { rig.arbiter.wait(); }).code() == errc::ok);
+  }
+
+  // The arbiter fails the sender of this post, once it has seen it.
+  std::optional<arbiter_pause> pause{std::in_place, rig.arbiter};
+  const usher::detail::port to = usher::detail::access::backend_of(cpu)->port_to(12'345);
+  REQUIRE(usher::detail::post(usher::detail::solo{}, to, 0, 1) == errc::ok);
+  host_threads later{1, [&](unsigned /*thread*/) {
+                       sleep_for(50ms);
+                       pause.reset();
+                     }};
+  CHECK(error_from([&] { rig.arbiter.wait(); }).code() == errc::stale_ref);
 }
 
 TEST_CASE("a pause within the heartbeat limit only delays plain calls") {
