@@ -55,9 +55,15 @@ class barrier_ref {
   USHER_INLINE barrier_ref(const detail::binding& at, detail::u64 patience, detail::u64 identity)
       : at_{at}, patience_{patience}, identity_{identity} {}
 
-  /// Once all parties have come, one thread of the team calls `step`, and all get its value.
-  template <class Step>
-  USHER_INLINE detail::u64 arrive_then(const team& all, Step step) const {
+  /// The calling thread arrives, and once all parties have, asks `work` for its next round.
+  [[nodiscard]] USHER_INLINE detail::u64 arrive_and_vote(detail::port work, detail::op code) const {
+    detail::require_own_kind(at_.to);
+    return detail::arrive_and_ask(at_.to, work, code, identity_);
+  }
+
+  /// Once the whole team has come, one thread calls `arrive` for it, and all get that value.
+  template <class Arrive>
+  USHER_INLINE detail::u64 gather(const team& all, Arrive arrive) const {
     using namespace detail;
     require_resident(at_.to, all.blocks_);
     require_whole_block(at_.to);
@@ -67,10 +73,8 @@ class barrier_ref {
       require(at_.to, prepare(at_));
       mine = check_in(state, all.blocks_);
     }
-    return check_out(at_.to, state, mine, all.blocks_, patience_, [&] {
-      require(at_.to, arrive(at_.to, 0, 0));
-      return reply{errc::ok, 0, step()};
-    });
+    return check_out(at_.to, state, mine, all.blocks_, patience_,
+                     [&] { return reply{errc::ok, 0, arrive()}; });
   }
 
   detail::binding at_{};

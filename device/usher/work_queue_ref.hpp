@@ -47,14 +47,13 @@ class work_queue_ref {
   /// Returns how many tasks wait, up to 2^32 - 1. It is zero only if the new round has none.
   USHER_INLINE detail::u64 next_round(const team& all, const barrier_ref& meeting) {
     follows_rounds_ = true;
-    return meeting.arrive_then(all, [&] { return ask_for_round(meeting); });
+    return meeting.gather(all, [&] { return meet_for_round(meeting); });
   }
 
   /// The same, with the calling thread as one party.
   USHER_INLINE detail::u64 next_round(const barrier_ref& meeting) {
     follows_rounds_ = true;
-    meeting.arrive_and_wait();
-    return ask_for_round(meeting);
+    return meet_for_round(meeting);
   }
 
  private:
@@ -71,12 +70,11 @@ class work_queue_ref {
     return present;
   }
 
-  [[nodiscard]] USHER_INLINE detail::u64 ask_for_round(const barrier_ref& meeting) const {
+  [[nodiscard]] USHER_INLINE detail::u64 meet_for_round(const barrier_ref& meeting) const {
     using namespace detail;
     const port to = port_.at.to;
+    const auto news = bit_cast<round_news>(meeting.arrive_and_vote(to, queue_op::next_round));
     require(to, prepare(port_.at));
-    const auto news = bit_cast<round_news>(
-        require(to, call(to, queue_op::next_round, {0, meeting.identity_}, memory_order::acquire)));
     store(&port_.state().met_round, news.round);
     store(&port_.state().offers, smaller(news.tasks, 8U));  // before anyone reads the status line
     return news.tasks;

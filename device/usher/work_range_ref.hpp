@@ -67,13 +67,12 @@ class work_range_ref {
   /// finished or cancelled, every index is then available again, and this returns true. If a budget
   /// has left some, the round goes on.
   USHER_INLINE bool next_round(const team& all, const barrier_ref& meeting) const {
-    return meeting.arrive_then(all, [&] { return ask_for_round(meeting); }) != 0;
+    return meeting.gather(all, [&] { return next_round(meeting) ? 1U : 0U; }) != 0;
   }
 
   /// The same, with the calling thread as one party.
   USHER_INLINE bool next_round(const barrier_ref& meeting) const {
-    meeting.arrive_and_wait();
-    return ask_for_round(meeting) != 0;
+    return meeting.arrive_and_vote(at_.to, detail::range_op::next_round) != 0;
   }
 
  private:
@@ -109,13 +108,6 @@ class work_range_ref {
                   "for_each_chunk needs a function that takes two indices, begin and end");
     return detail::share_range(detail::solo{}, at_, size_, parts_, budget,
                                [&](u64 begin, u64 end) { visit(u64{begin}, u64{end}); });
-  }
-
-  [[nodiscard]] USHER_INLINE detail::u64 ask_for_round(const barrier_ref& meeting) const {
-    using namespace detail;
-    require_own_kind(at_.to);
-    return require(
-        at_.to, call(at_.to, range_op::next_round, {0, meeting.identity_}, memory_order::relaxed));
   }
 
   detail::binding at_{};

@@ -7,14 +7,6 @@
 namespace usher::detail {
 namespace {
 
-// A reply_address is: incarnation | channel (8 bits) | slot (8) | cell (8).
-constexpr u32 bare_cell = slot_cells;
-constexpr u32 parked_cell = slot_cells + 1;
-
-constexpr reply_address make_address(u32 incarnation, u32 channel_index, u32 slot, u32 cell) {
-  return u64{incarnation} << 24 | channel_index << 16 | slot << 8 | cell;
-}
-
 template <class Visit>
 void for_each_bit(u64 mask, Visit visit) {
   for (; mask != 0; mask &= mask - 1) visit(static_cast<u32>(std::countr_zero(mask)));
@@ -122,7 +114,7 @@ slot_server::slot_set slot_server::next_cold_slots() {
 }
 
 bool slot_server::poll(bool everything) {
-  if (!undos_.empty()) run_undos();  // of grants that came from another machine
+  follow_up();  // on grants that came from another machine
   bool found = false;
   const auto look = [&](channel_state& at, slot_set slots) {
     if ((slots.calls | slots.parks) != 0) found |= poll_channel(at, slots);
@@ -142,7 +134,7 @@ bool slot_server::poll(bool everything) {
     const slot_set cold = next_cold_slots();
     if (cursor_ < connected_.size()) look_closely(channels_[connected_[cursor_]], cold);
   }
-  if (!undos_.empty()) run_undos();
+  follow_up();
   was_busy_ = found;
   return found;
 }
@@ -170,7 +162,7 @@ bool slot_server::poll_channel(channel_state& at, slot_set slots) {
   // Withdrawals first: the caller's next request must not find its own withdrawn grant in the way.
   bool served = false;
   for_each_bit(fresh.parks, [&](u32 slot) { served |= serve_park(at, slot); });
-  if (!undos_.empty()) run_undos();
+  follow_up();
 
   // Cells are fetched two slots ahead of their turn.
   u64 ahead = fresh.calls;
@@ -217,7 +209,7 @@ bool slot_server::serve_call(channel_state& at, u32 slot) {
     return true;
   }
   const request asked{head.code, false, caller(at.index), {0, decode(first).value}};
-  const reply_address from = make_address(at.incarnation, at.index, slot, bare_cell);
+  const reply_address from = at.address(slot, bare_cell);
   if (const auto answer = ask(at, head.handle, asked, from))
     answer_call(at, slot, bare_cell, *answer);
   return true;
@@ -230,7 +222,7 @@ void slot_server::serve_cells(channel_state& at, u32 slot, request_head head,
   for (u32 cell = 0; cell < head.cells; cell += width) {
     const message first = cells[cell];
     const operands with{static_cast<u32>(first.meta), first.value, cells[cell + width - 1].value};
-    const reply_address from = make_address(at.incarnation, at.index, slot, cell);
+    const reply_address from = at.address(slot, cell);
     // A pair's second cell gets a reply too, which nobody reads, to keep its phase in step.
     if (width == 2) answer_call(at, slot, cell + 1, {});
     if (const auto answer =
@@ -262,72 +254,20 @@ void slot_server::answer_call(channel_state& at, u32 slot, u32 cell, reply answe
   }
 }
 
-bool slot_server::serve_park(channel_state& at, u32 slot) {
-  const park_slot& wire = at.wire->parks[slot];
-  park_record& record = at.parks[slot];
-  const line first = wire_load(&wire.head);
-  const auto number = static_cast<u32>(first.first >> 62);
-  if (number == record.number || !has_tag(first, number)) return false;
-  const request_head head = unpack_request_head(decode(first).meta);
-  if (head.code == slot_op::withdraw) {
-    // A number that was skipped belongs to a request that is withdrawn before it was ever seen.
-    if (number != ((record.number + 1) & tag_mask)) record.state = park_record::stage::done;
-    record.number = number;
-    withdraw_park(at, slot);
-    return true;
-  }
-  const line second = wire_load(&wire.index);
-  if (!has_tag(second, number)) return false;
-  const operands with{static_cast<u32>(decode(second).meta), decode(first).value};
-  record = {
-      number, park_record::stage::waiting, head.handle, {head.code, true, caller(at.index), with}};
-  at.maybe_waiting |= u64{1} << slot;
-  const reply_address from = make_address(at.incarnation, at.index, slot, parked_cell);
-  if (const auto answer = ask(at, head.handle, record.asked, from)) answer_park(at, slot, *answer);
-  return true;
-}
-
-void slot_server::withdraw_park(channel_state& at, u32 slot) {
-  park_record& record = at.parks[slot];
-  const park_record::stage before = record.state;
-  record.state = park_record::stage::withdrawing;
-  if (before == park_record::stage::waiting) {
-    handler_.withdraw(record.handle, make_address(at.incarnation, at.index, slot, parked_cell));
-  } else {
-    answer_park(at, slot, {before == park_record::stage::granted ? errc::ok : errc::timed_out});
-  }
-}
-
-void slot_server::answer_park(channel_state& at, u32 slot, reply answer) {
-  park_record& record = at.parks[slot];
-  const bool granted = answer.code == errc::ok;
-  const bool unwanted = record.state == park_record::stage::withdrawing;
-  if (granted && unwanted) undos_.push_back({record.handle, record.asked});
-  record.state = granted && !unwanted ? park_record::stage::granted : park_record::stage::done;
-  wire_store(&at.wire->parks[slot].answer, encode(record.number, pack(answer)));
-  at.warm.parks |= u64{1} << slot;
-  note_use(at);
-}
-
-/// Gives back what was granted to callers that had stopped waiting.
-void slot_server::run_undos() {
-  while (!undos_.empty()) {
-    const undo next = undos_.back();
-    undos_.pop_back();
-    handler_.undo(next.handle, next.asked);
-  }
-}
-
 void slot_server::deliver(reply_address to, reply answer) {
-  const u32 cell = to & 0xff;
-  const u32 slot = to >> 8 & 0xff;
-  channel_state& at = channels_.at(to >> 16 & 0xff);
-  if (to >> 24 != at.incarnation) return;
+  const auto [at, slot, cell] = locate(to);
+  if (at == nullptr) return;
   if (cell == parked_cell) {
-    answer_park(at, slot, answer);
+    answer_park(*at, slot, answer);
   } else {
-    answer_call(at, slot, cell, answer);
+    answer_call(*at, slot, cell, answer);
   }
+}
+
+slot_server::location slot_server::locate(reply_address address) {
+  channel_state& at = channels_.at(address >> 16 & 0xff);
+  return {address >> 24 == at.incarnation ? &at : nullptr, static_cast<u32>(address >> 8 & 0xff),
+          static_cast<u32>(address & 0xff)};
 }
 
 }  // namespace usher::detail

@@ -90,11 +90,13 @@ class slot_server {
 
  private:
   struct park_record {
-    enum class stage : u8 { done, waiting, granted, withdrawing };
+    enum class stage : u8 { done, waiting, granted, withdrawing, before_sequel };
     u32 number = 0;
     stage state = stage::done;
     u32 handle = 0;
     request asked{};
+    sequel then{};
+    bool is_sequel = false;  // `handle` and `asked` are now those of the sequel
   };
 
   /// Some slots of a channel, with a bit for each.
@@ -119,6 +121,21 @@ class slot_server {
     std::array<slot_tags, call_slots> tags{};
     std::array<park_record, park_slots> parks{};
     std::bitset<ring_lines> swept{};  // lines that were applied ahead of their turn
+
+    /// Incarnation | channel (8 bits) | slot (8) | cell (8), from the top down.
+    [[nodiscard]] reply_address address(u32 slot, u32 cell) const {
+      return u64{incarnation} << 24 | index << 16 | slot << 8 | cell;
+    }
+  };
+
+  static constexpr u32 bare_cell = slot_cells;
+  static constexpr u32 parked_cell = slot_cells + 1;
+
+  /// What an address names. There is no channel if it has been disconnected since.
+  struct location {
+    channel_state* at;
+    u32 slot;
+    u32 cell;
   };
 
   struct undo {
@@ -126,12 +143,15 @@ class slot_server {
     request asked;
   };
 
+  location locate(reply_address address);
   slot_set next_cold_slots();
   void note_use(channel_state& at);
   bool poll_channel(channel_state& at, slot_set slots);
   bool serve_call(channel_state& at, u32 slot);
   void serve_cells(channel_state& at, u32 slot, request_head head, const cell_batch& cells);
   bool serve_park(channel_state& at, u32 slot);
+  [[nodiscard]] bool has_applied_ring(channel_state& at, u32 end);
+  void ask_parked(channel_state& at, u32 slot);
   void withdraw_park(channel_state& at, u32 slot);
   void answer_park(channel_state& at, u32 slot, reply answer);
   static void answer_call(channel_state& at, u32 slot, u32 cell, reply answer);
@@ -143,6 +163,13 @@ class slot_server {
   failure apply_post(const channel_state& at, line seen);
   std::optional<failure> sweep_ring(channel_state& at);
   void run_undos();
+  void run_sequels();
+
+  /// Makes the requests that follow from answers, which services give in the middle of a step.
+  void follow_up() {
+    if (!undos_.empty()) run_undos();
+    if (!sequels_.empty()) run_sequels();
+  }
 
   region& region_;
   request_handler& handler_;
@@ -152,6 +179,7 @@ class slot_server {
   std::vector<u32> connected_;
   std::vector<u32> warm_;  // those of them that were used lately
   std::vector<undo> undos_;
+  std::vector<reply_address> sequels_;
   std::size_t cursor_ = 0;
   u32 lap_ = 0;  // of the cursor, which decides the part of a channel's slots that it reads
   bool was_busy_ = false;

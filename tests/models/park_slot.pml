@@ -6,6 +6,7 @@
  *
  * Every word is written and read on its own. A rival on another participant takes the lock too.
  * An unlock travels through a call slot, which call_slot.pml covers, so here it is one flag.
+ * A request that follows posts or has a sequel is never withdrawn, and is only answered later.
  *
  * Checks   one holder at a time; no thread takes another request's answer; a grant that nobody
  *          took is given back, and no other; no hang.
@@ -16,7 +17,7 @@
 mtype = { acquire, withdraw, done, waiting, granted, withdrawing, nobody, ours, rival };
 
 /* The slot: the tags of each line's two words, and what the first word carries. */
-byte head[2], index[2], answer[2];
+byte head[2], terms[2], answer[2];
 mtype head_code = acquire;
 bit answer_is_ok;
 bit changed; /* the arbiter looks again only after a write, so that endless polling is a hang */
@@ -62,14 +63,14 @@ active [2] proctype thread() {
        held = 1; mine = (last_number + 1) & 3; answer_is_current = 0;
        if :: timed = 1 :: timed = 0 fi
      }
-     /* The stores are relaxed, so the index may land after the head. */
+     /* The stores are relaxed, so the terms may land after the head. */
      if
-     :: d_step { index[0] = mine; changed = 1 }
-        d_step { index[1] = mine; changed = 1 }
+     :: d_step { terms[0] = mine; changed = 1 }
+        d_step { terms[1] = mine; changed = 1 }
         write_head(mine, acquire)
      :: write_head(mine, acquire);
-        d_step { index[1] = mine; changed = 1 }
-        d_step { index[0] = mine; changed = 1 }
+        d_step { terms[1] = mine; changed = 1 }
+        d_step { terms[0] = mine; changed = 1 }
      fi;
      if
      :: d_step { answer[0] == mine -> assert(answer_is_current); ok = answer_is_ok }
@@ -125,9 +126,9 @@ active proctype arbiter() {
         }
         answer_park(may_pass)
      :: seen != number && head[1] == seen && code == acquire ->
-        may_pass = index[0] == seen;
+        may_pass = terms[0] == seen;
         if
-        :: may_pass && index[1] == seen ->
+        :: may_pass && terms[1] == seen ->
            d_step { assert(!we_wait); number = seen; stage = waiting }
            if
            :: atomic { holder == nobody -> holder = ours } answer_park(1)

@@ -76,7 +76,7 @@ TEST_CASE("random bits in call slots, park slots or the ring fail that participa
           }
         } else if (life % 3 == 1) {
           for (park_slot& slot : to.wire->parks) {
-            guest.scribble({&slot.index, 1});
+            guest.scribble({&slot.terms, 1});
             guest.scribble({&slot.head, 1});
           }
         } else {

@@ -92,9 +92,10 @@ class core_rig {
   }
 
   /// Writes a request, or with `slot_op::withdraw` a withdrawal, into the first park slot.
-  void park(u32 who, u32 handle, op code, operands with = {}) {
+  void park(u32 who, u32 handle, op code, operands with = {}, park_terms terms = {}) {
+    terms.index = with.index;
     const u32 number = ++parks_.at(who);
-    if (code != slot_op::withdraw) wire(who).parks[0].index = encode(number, {with.index, 0});
+    if (code != slot_op::withdraw) wire(who).parks[0].terms = encode(number, pack(terms));
     wire(who).parks[0].head = encode(number, {pack(request_head{handle, code, 0}), with.value});
   }
 

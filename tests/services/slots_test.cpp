@@ -82,7 +82,7 @@ TEST_CASE("an idle arbiter finds a request in any slot within eight laps of the 
     REQUIRE(is_found());
   }
   for (park_slot& slot : rig.wire(who).parks) {
-    slot.index = encode(1, {});
+    slot.terms = encode(1, {});
     slot.head = encode(1, add_one);
     REQUIRE(is_found());
   }
@@ -213,14 +213,14 @@ TEST_CASE("a withdrawal loses no grant, whenever it comes") {
   }
 }
 
-TEST_CASE("a parked request whose index line is late is not served early") {
+TEST_CASE("a parked request whose second line is late is not served early") {
   core_rig rig;
   const u32 lock = rig.open(mutex_spec);
   const u32 who = rig.attach();
   rig.park(who, lock, lock_op::acquire);
-  const line index = std::exchange(rig.wire(who).parks[0].index, {});
+  const line terms = std::exchange(rig.wire(who).parks[0].terms, {});
   CHECK(!rig.poll());
-  rig.wire(who).parks[0].index = index;
+  rig.wire(who).parks[0].terms = terms;
   CHECK(rig.poll());
   CHECK(rig.parked(who) == errc::ok);
 }

@@ -21,17 +21,33 @@ USHER_INLINE constexpr u32 reduction_kind(atomic_op code, scalar type) {
   return static_cast<u32>(code) << 8 | static_cast<u32>(type);
 }
 
-/// Arrives as one party, and returns the reduced value when all have.
-USHER_OUTLINE reply arrive(port to, u32 kind, u64 value) {
-  if (const errc cause = flush_posts(to); cause != errc::ok) return {cause};
+/// Arrives as one party, after the participant's posts, and returns the reduced value when all
+/// have. The sequel is made only if the reply says so.
+USHER_OUTLINE reply arrive(port to, u32 kind, u64 value, sequel then = {}) {
+  const park_terms terms{kind, then, true, load(&to.self->ring_next)};
   fence_system();  // pairs with the other parties' acquire of their answers
-  reply answer = try_park(to, barrier_op::arrive, {kind, value}, never);
-  if (answer.code != errc::retry) return answer;
+  reply answer = try_park(to, barrier_op::arrive, value, pack(terms), never);
+  if (answer.code != errc::retry || (answer.extra & from_sequel) != 0) return answer;
   // No park slot was free. call_and_wait repeats its request, and a repeated arrival would count
   // twice. So arrive once without waiting, and then wait with `await`, which can be repeated.
+  if (const errc cause = flush_posts(to); cause != errc::ok) return {cause};
   answer = call(to, barrier_op::arrive, {kind, value}, memory_order::acquire);
   if (answer.code != errc::busy) return answer;
   return call_and_wait(to, barrier_op::await, {0, answer.value}, never);
+}
+
+/// Arrives as one party, and when all have, makes a request to `target` and returns its value.
+/// Either object's error stops the thread.
+USHER_INLINE u64 arrive_and_ask(port meeting, port target, op code, u64 value) {
+  require_own_kind(target);
+  const bool shares_channel = meeting.wire == target.wire;
+  reply answer = arrive(meeting, 0, value, {shares_channel ? target.handle : no_object, code});
+  if ((answer.extra & from_sequel) == 0) {
+    require(meeting, answer);
+    answer = call(target, code, {0, value}, memory_order::acquire);
+  }
+  answer.extra &= ~from_sequel;
+  return require(target, answer);
 }
 
 inline constexpr u32 most_team_blocks = 8192;

@@ -36,11 +36,12 @@ USHER_INLINE u32 claim_park_slot(port to, u32 which) {
 }
 
 /// Parks a request in a claimed slot until it is answered or `deadline` passes.
-USHER_INLINE reply park_in(port to, u32 which, u32 number, op code, operands mine, u64 deadline) {
+USHER_INLINE reply park_in(port to, u32 which, u32 number, op code, u64 value, message terms,
+                           u64 deadline) {
   park_slot& slot = to.wire->parks[which];
   u32* word = &to.self->parks[which];
-  wire_store(&slot.index, encode(number, {mine.index, 0}));
-  wire_store(&slot.head, encode(number, {pack(request_head{to.handle, code, 0}), mine.value}));
+  wire_store(&slot.terms, encode(number, terms));
+  wire_store(&slot.head, encode(number, {pack(request_head{to.handle, code, 0}), value}));
   spin_for(answer_delay);
   for (waiter wait;;) {
     // Read before the answer, so that a thread that was descheduled does not give up on a grant.
@@ -61,15 +62,17 @@ USHER_INLINE reply park_in(port to, u32 which, u32 number, op code, operands min
   }
 }
 
-/// Parks a request if a slot is free. Returns `retry`, with nothing sent, if none is.
-USHER_OUTLINE reply try_park(port to, op code, operands mine, u64 deadline, u32 attempt = 0) {
+/// Parks a request if a slot is free. Returns `retry`, with nothing sent, if none is. The `terms`
+/// are packed `park_terms`.
+USHER_OUTLINE reply try_park(port to, op code, u64 value, message terms, u64 deadline,
+                             u32 attempt = 0) {
   const u32 usable = park_slots_for(code, deadline);
   // Any waiter soon tries every slot, but never more than a few between naps.
   const u32 first = (deadline == never ? warp_identity() : cycles() / 64) + attempt * 4 * 7;
   for (u32 tried = 0; tried < 4; ++tried) {
     const u32 which = (first + tried * 7) % usable;
     const u32 last = claim_park_slot(to, which);
-    if (last != park_held) return park_in(to, which, last + 1, code, mine, deadline);
+    if (last != park_held) return park_in(to, which, last + 1, code, value, terms, deadline);
   }
   return {errc::retry};
 }
@@ -85,7 +88,8 @@ USHER_INLINE reply timed_out(port to) {
 /// caller asks again and again instead, so any number of callers can wait without a deadlock.
 USHER_OUTLINE reply call_and_wait(port to, op code, operands mine, u64 deadline) {
   for (waiter wait;;) {
-    const reply parked = try_park(to, code, mine, deadline, wait.rounds());
+    const reply parked =
+        try_park(to, code, mine.value, pack(park_terms{mine.index}), deadline, wait.rounds());
     if (parked.code == errc::timed_out) return timed_out(to);
     if (parked.code != errc::retry) return parked;
     if (deadline == never) {

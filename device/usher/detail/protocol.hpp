@@ -18,7 +18,7 @@
 namespace usher::detail {
 
 inline constexpr u64 protocol_magic = 0x0000'7265'6873'7521;
-inline constexpr u64 protocol_version = 9;
+inline constexpr u64 protocol_version = 10;
 
 inline constexpr u32 max_participants = 64;
 inline constexpr u32 max_processes = 64;
@@ -111,6 +111,36 @@ USHER_INLINE constexpr request_head unpack_request_head(u64 meta) {
   return {static_cast<u32>(meta), static_cast<slot_op>(meta >> 32), static_cast<u32>(meta >> 40)};
 }
 
+/// A second request, which the arbiter makes for the caller as soon as it has granted a parked one.
+/// That saves a trip. It has the same value, and an index of zero.
+struct sequel {
+  u32 handle = no_object;
+  op code{};
+};
+
+/// In a reply's `extra`: the parked request was granted, and this is the reply to its sequel.
+inline constexpr u32 from_sequel = 1U << 31;
+
+/// What a parked request says beyond its head.
+struct park_terms {
+  u32 index = 0;
+  sequel then{};
+  bool follows_posts = false;  // it is served only once the ring is applied up to `ring_end`
+  u32 ring_end = 0;
+};
+
+USHER_INLINE constexpr message pack(park_terms t) {
+  return {u64{t.follows_posts ? 1U : 0U} << 40 | u64{t.then.code.bits} << 32 | t.index,
+          u64{t.ring_end} << 32 | t.then.handle};
+}
+
+USHER_INLINE constexpr park_terms unpack_park_terms(message m) {
+  return {static_cast<u32>(m.meta),
+          {static_cast<u32>(m.value), static_cast<slot_op>(m.meta >> 32)},
+          (m.meta >> 40 & 1) != 0,
+          static_cast<u32>(m.value >> 32)};
+}
+
 /// What one lane asks. `second` travels only with an `op::two_cells` operation.
 struct operands {
   u32 index = 0;
@@ -120,7 +150,8 @@ struct operands {
 
 struct reply {
   errc code = errc::ok;
-  u32 extra = 0;  // 24 bits. With `owner_died` and `peer_failed`: the participant at fault
+  // 24 bits, and `from_sequel`. With `owner_died` and `peer_failed`: the participant at fault.
+  u32 extra = 0;
   u64 value = 0;
 };
 
@@ -180,7 +211,7 @@ struct call_slot {
 /// only the head, and is answered once the request has been dropped or undone.
 struct park_slot {
   alignas(64) line head;    // participant
-  line index;               // participant
+  line terms;               // participant
   alignas(64) line answer;  // arbiter
 };
 
