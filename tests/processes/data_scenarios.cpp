@@ -57,6 +57,22 @@ void tallies_are_read_as_one(const member& me) {
   }
 }
 
+void tally_bytes_are_handed_in(const member& me) {
+  constexpr uint64_t size = (1 << 21) + 3;  // past a CPU's cache, so small adds go to bytes
+  constexpr uint64_t adds = 1000;           // enough to overflow one
+  const tally<uint64_t> counts{me.host, size, reduction::sum, "counts"};
+  me.cpu.launch(adds, [count = counts.ref(me.cpu)](std::size_t i) {
+    count.accumulate(size - 1, 1);
+    count.accumulate(size - 2, i);
+  });
+  me.host.wait();
+  me.meet();
+  std::vector<uint64_t> last(3);
+  counts.copy_to(last, size - 3);
+  expect(last == std::vector<uint64_t>{0, adds * (adds - 1) / 2 * me.count, adds * me.count});
+  me.meet();
+}
+
 void arrays_move_in_bulk(const member& me) {
   constexpr uint64_t each = 5000;
   const atomic_array<uint32_t> array{me.host, each * me.count + 1, 0, "bulk"};
@@ -85,6 +101,7 @@ void arrays_are_reduced(const member& me) {
 void move_data_every_way(const member& me) {
   mail_reaches_its_owners(me);
   tallies_are_read_as_one(me);
+  tally_bytes_are_handed_in(me);
   arrays_move_in_bulk(me);
   arrays_are_reduced(me);
 }

@@ -41,6 +41,21 @@ def test_ranges_atomics_and_tallies(rig):
     assert list(highest.to_numpy()) == [1000, 999]
 
 
+def test_a_tally_too_large_for_the_cache(rig):
+    """Its small adds go to bytes, which overflow here."""
+
+    @rig.jit
+    def kernel(team, numbers, counts):
+        for i in numbers:
+            counts.accumulate(counts.size - 1, 1)
+            counts.accumulate(0, i)
+
+    counts = usher.Tally(rig.arbiter, 2**22 + 3, dtype="i4")
+    rig.run(kernel, usher.WorkRange(rig.arbiter, 2000), counts)
+    totals = counts.to_numpy()
+    assert (totals[0], totals[-1], np.count_nonzero(totals)) == (1999 * 1000, 2000, 2)
+
+
 def test_locks_and_semaphores(rig):
     @rig.jit
     def kernel(team, turns, lock, locks, permits, counts):
