@@ -47,6 +47,10 @@ void runtime::report_stopped_participants() {
 void runtime::check_for_abandoned_lock(backend& who) {
   const u64 started = who.started();
   if (who.checked_at_start == started || !who.is_idle()) return;
+  if ((load(&shared().host.holders) >> who.info().index & 1) == 0) {
+    who.checked_at_start = started;
+    return;
+  }
   const std::lock_guard steady{roster_mutex_};
   if (who.is_detached()) return;
   const control_request asked{.what = command::find_hold, .participant = who.info().index};

@@ -59,24 +59,16 @@ bool runtime::await_work(const backend_list& which) {
   }
 }
 
-/// The arbiter sees what their work has done, and those that hold no lock are cleared. With nothing
-/// to see, only another process's arbiter gets a trip, which tells whether it lives.
+/// The arbiter sees what their work has done, and whoever left a lock held fails. With nothing to
+/// see, only another process's arbiter gets a trip, which tells whether it lives.
 void runtime::catch_up_with(const backend_list& which) {
-  std::vector<u64> ended(which.size());
-  std::ranges::transform(which, ended.begin(), &backend::ended);
   if (may_have_posted_updates_) {
     try_control({.what = command::sync});
   } else if (connection_->process_index() != 0 ||
              std::ranges::any_of(which, [](const auto& one) { return has_news(*one); })) {
     try_control({.what = command::catch_up});
   }
-  const u64 holders = load(&shared().host.holders);
-  for (std::size_t i = 0; i < which.size(); ++i) {
-    backend& one = *which[i];
-    if ((holders >> one.info().index & 1) == 0 && ended[i] == one.started())
-      one.checked_at_start = ended[i];
-    check_for_abandoned_lock(one);
-  }
+  for (const auto& one : which) check_for_abandoned_lock(*one);
 }
 
 void runtime::flush_remote_posts() {

@@ -85,6 +85,15 @@ TEST_CASE("a wait needs the arbiter only if the work has left it something to se
     CHECK(error_from([&] { rig.arbiter.wait(); }).code() == errc::ok);
   }
 
+  // The same when one participant's work ends long before another's.
+  const usher::participant slow = rig.arbiter.attach_cpu(1);
+  {
+    const arbiter_pause pause{rig.arbiter};
+    cpu.launch(1, [](std::size_t) {});
+    slow.launch(1, [](std::size_t) { sleep_for(20ms); });
+    CHECK(error_from([&] { rig.arbiter.wait(); }).code() == errc::ok);
+  }
+
   // The arbiter fails the sender of this post, once it has seen it.
   std::optional<arbiter_pause> pause{std::in_place, rig.arbiter};
   const usher::detail::port to = usher::detail::access::backend_of(cpu)->port_to(12'345);
