@@ -145,7 +145,7 @@ class arbiter_thread::loop {
 
   void run_periodic_duties(u64 time) {
     next_duties_ = time + duty_interval;
-    store(&region_.header.heartbeat, ++beats_);
+    store(&region_.header.heartbeat, time);
     core_.slots.cool_down();
     if (region_.abort_code() != errc::ok) {
       core_.links.spread_abort();
@@ -190,7 +190,6 @@ class arbiter_thread::loop {
   boost::lockfree::spsc_queue<letter_batch*, boost::lockfree::capacity<256>> outgoing_;
 
   u64 next_duties_ = 0;
-  u64 beats_ = ~u64{0} - 4;  // just below its wrap point
   u64 last_stall_check_ = now();
   u64 changes_ = 0;
   u64 quiet_time_ = 0;

@@ -25,6 +25,12 @@ bool has_news(const backend& who) {
   return has_tag(wire_load(&wire.ring[next % ring_lines]), ring_tag(next)) || who.has_failed();
 }
 
+/// Only in the arbiter's own process is the heartbeat sure to be a time on the caller's clock.
+bool has_fresh_heartbeat(const region_header& header) {
+  const u64 beat = load(&header.heartbeat);
+  return now() - beat < header.heartbeat_limit;
+}
+
 }  // namespace
 
 /// Returns false if it gave up on work that would not stop.
@@ -60,11 +66,11 @@ bool runtime::await_work(const backend_list& which) {
 }
 
 /// The arbiter sees what their work has done, and whoever left a lock held fails. With nothing to
-/// see, only another process's arbiter gets a trip, which tells whether it lives.
+/// see, it gets a trip only if it may be dead.
 void runtime::catch_up_with(const backend_list& which) {
   if (may_have_posted_updates_) {
     try_control({.what = command::sync});
-  } else if (connection_->process_index() != 0 ||
+  } else if (connection_->process_index() != 0 || !has_fresh_heartbeat(shared().header) ||
              std::ranges::any_of(which, [](const auto& one) { return has_news(*one); })) {
     try_control({.what = command::catch_up});
   }

@@ -105,6 +105,15 @@ TEST_CASE("a wait needs the arbiter only if the work has left it something to se
   CHECK(error_from([&] { rig.arbiter.wait(); }).code() == errc::stale_ref);
 }
 
+TEST_CASE("a wait with nothing to see still notices a dead arbiter") {
+  usher::arbiter_options options = rig_options();
+  options.heartbeat_limit = usher::arbiter_options{}.heartbeat_limit;
+  rig rig{{1}, options};
+  const arbiter_pause dead{rig.arbiter};
+  sleep_for(options.heartbeat_limit);
+  CHECK(error_from([&] { rig.arbiter.wait(); }).code() == errc::arbiter_dead);
+}
+
 TEST_CASE("a pause within the heartbeat limit only delays plain calls") {
   rig rig;
   stage stage{rig.arbiter};

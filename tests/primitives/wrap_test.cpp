@@ -60,10 +60,6 @@ TEST_CASE("a participant's ring positions and tickets wrap with nothing lost") {
   CHECK(books[0].sections == 3001);
   CHECK(books[0].violations == 0);
   CHECK(count_other_than(sums.to_vector(), 20) == 0);
-
-  // It counts up from just below 2^64.
-  const u64& heartbeat = detail::access::live_runtime_of(rig.arbiter)->shared().header.heartbeat;
-  await("the heartbeat", [&] { return peek(heartbeat) - 1 < u64{1} << 32; });
 }
 
 TEST_CASE("the numbers of a barrier's arrivals wrap") {

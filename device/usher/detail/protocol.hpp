@@ -237,7 +237,7 @@ struct channel {
 
 struct region_header {
   u64 heartbeat_limit;                      // creator
-  alignas(128) u64 heartbeat;               // arbiter
+  alignas(128) u64 heartbeat;               // arbiter: its own clock, which a GPU cannot read
   alignas(128) u64 abort;                   // the first host thread to abort: a `failure`
   alignas(128) u64 directory[max_objects];  // arbiter: the live handle at each index
 };
