@@ -14,7 +14,10 @@ std::uint64_t work_range::size() const { return object_.spec().size; }
 work_range_ref work_range::make_ref(const detail::binding& at) const {
   // Host threads and participants that come later are allowed for by the least count.
   const auto workers = detail::larger<std::uint64_t>(object_.attached_workers(), 4);
-  return detail::access::make<work_range_ref>(at, size(), workers);
+  // Takes are few beside an atomic's adds, so it pays to send fewer and larger batches.
+  detail::binding narrow = at;
+  narrow.to.funnels = static_cast<detail::u8>((at.to.funnels + 1) / 2);
+  return detail::access::make<work_range_ref>(narrow, size(), workers);
 }
 
 void work_range::cancel() const { make_ref(object_.host()).cancel(); }

@@ -23,22 +23,24 @@ USHER_INLINE funnel& funnel_at(const binding& at, u32 index) {
   return reinterpret_cast<funnel*>(at.state + funnels_at)[index];
 }
 
+USHER_INLINE funnel& nearest_add_funnel(const binding& at, bool ordered) {
+  const u32 pair = processor_identity() / 2 % at.to.funnels;
+  return funnel_at(at, first_add_funnel + 2 * pair + (ordered ? 1 : 0));
+}
+
 /// Makes one call on behalf of a group of lanes, by the cheapest way that suits it: a trip of its
 /// own, funnel_add or funnel_update.
 template <class T>
-USHER_INLINE reply update_once(const binding& at, atomic_op code, u64 operand, memory_order order,
-                               u32 crowd_nap = steady_crowd_nap) {
+USHER_INLINE reply update_once(const binding& at, atomic_op code, u64 operand, memory_order order) {
   // Host threads share no batch, since a batch can only fail with its whole participant.
   if (at.to.host != 0 || code == atomic_op::exchange) return call(at.to, code, {0, operand}, order);
   const bool ordered = order != memory_order::relaxed;
-  const u32 nearest = processor_identity() / 2 % at.to.funnels * 2 + (ordered ? 1 : 0);
-  funnel& for_adds = funnel_at(at, first_add_funnel + nearest);
+  funnel& for_adds = nearest_add_funnel(at, ordered);
   const u64 amount = (operand ^ sign_bit<T>)-sign_bit<T>;  // sign-extended
   const bool is_small = stl::is_integral_v<T> && amount + amount_bias < 2 * amount_bias;
   if (code == atomic_op::load || (code == atomic_op::add && is_small)) {
-    reply answer =
-        funnel_add(at.to, for_adds, stl::is_integral_v<T> ? atomic_op::add : atomic_op::load,
-                   amount, ordered, crowd_nap);
+    reply answer = funnel_add(
+        at.to, for_adds, stl::is_integral_v<T> ? atomic_op::add : atomic_op::load, amount, ordered);
     answer.value &= all_bits<T>;
     return answer;
   }

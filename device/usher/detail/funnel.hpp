@@ -137,12 +137,11 @@ USHER_OUTLINE reply send_sum(port to, funnel& f, batch mine, atomic_op code, boo
 /// Adds a small amount and returns the old value. An integer is loaded by adding zero. A
 /// floating-point value is loaded with `atomic_op::load` as the `code`, and never added to here.
 /// All callers of one funnel pass one `code` and one `ordered`.
-USHER_INLINE reply funnel_add(port to, funnel& f, atomic_op code, u64 amount, bool ordered,
-                              u32 crowd_nap) {
+USHER_INLINE reply funnel_add(port to, funnel& f, atomic_op code, u64 amount, bool ordered) {
   if (ordered) fence_local();  // pairs with the delegate's system fence, after it closes the batch
   const batch mine = join_batch(f, amount);
   if (mine.members() == 0) return send_sum(to, f, mine, code, ordered);
-  reply answer = await_batch(to, f, mine, ordered, crowd_nap);
+  reply answer = await_batch(to, f, mine, ordered);
   answer.value += mine.sum();
   return answer;
 }

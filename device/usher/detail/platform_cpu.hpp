@@ -170,6 +170,7 @@ USHER_INLINE u32 highest_bit(u32 mask) { return 31U - static_cast<u32>(std::coun
 struct block {
   USHER_INLINE static u32 size() { return 1; }
   USHER_INLINE static u32 rank() { return 0; }
+  USHER_INLINE static u32 count() { return 1; }
   USHER_INLINE static u32 fetch_add(u32* counter, u32 amount) {
     return detail::fetch_add(counter, amount);
   }

@@ -186,6 +186,7 @@ struct block {
   USHER_INLINE static u32 index() {
     return blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z);
   }
+  USHER_INLINE static u32 count() { return gridDim.x * gridDim.y * gridDim.z; }
   /// Adds to a counter in memory that the block shares.
   USHER_INLINE static u32 fetch_add(u32* counter, u32 amount) { return atomicAdd(counter, amount); }
   /// Reads such a counter afresh.

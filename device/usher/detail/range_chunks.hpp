@@ -32,43 +32,48 @@ USHER_INLINE void abandon_range(port to) { call(to, range_op::abandon, {}, memor
 
 /// Callers aim for chunks of about this many nanoseconds: long beside a trip, short beside a run.
 inline constexpr u64 chunk_time = 100'000;
+inline constexpr u64 short_chunk_time = chunk_time / 8;
 
 /// A range's local state starts with this, where an atomic keeps the entry of `load_cached`.
 struct chunk_state {
   alignas(16) u32 end_mark;
 };
 
+/// Whether the first takes of several participants' grids, if they are like this one, will use the
+/// range up between them.
+USHER_INLINE bool lasts_one_wave(port to, u64 size, u64 parts) {
+  const u64 threads = u64{block::count()} * block::size();
+  return on_gpu && size >> 32 == 0 && threads < size &&
+         size * to.self->resident_threads <= threads * (parts / 4) * warp_width;
+}
+
 /// A group's takes, from its entry into the range until it leaves.
 ///
 /// A group's last take only tells it that the range has ended, which it may learn from another.
-/// Whoever finds the end changes the participant's `end_mark` before it leaves. No round starts
-/// while a caller is inside, so a change during the group's own stay speaks of its own round.
+/// A delegate whose batch reaches the end changes the participant's `end_mark` before it leaves. No
+/// round starts while a caller is inside, so a change during the group's own stay speaks of its own
+/// round.
+///
+/// If the range lasts one wave, only the batches that are served last reach its end, and the other
+/// participants would all need a second trip. So in each, one warp sets out a little late, and the
+/// rest wait a little for its news. Only speed depends on either delay.
 class chunk_taker {
  public:
   chunk_taker() = default;
 
   template <class Lanes>
-  USHER_INLINE chunk_taker(Lanes group, const binding& at) {
+  USHER_INLINE chunk_taker(Lanes group, const binding& at, u64 size, u64 parts) {
     require_own_kind(at.to);
+    expects_news_ = lasts_one_wave(at.to, size, parts);
     require(at.to, by_leader(group, [&] { return prepare(at); }));
     first_mark_ = load(mark_of(at));
+    if (expects_news_ && warp_identity() == 0) spin_for(late_start);
   }
 
   /// Returns the chunk's first index, or a position past the end for `range_outcome`.
   template <class Lanes>
   [[nodiscard]] USHER_INLINE u64 take(Lanes group, const binding& at, u64 count, u64 size) const {
-    // Takes come in bursts, which find the arbiter idle, so their answers are quick.
-    constexpr u32 crowd_nap = 2'000;
-    const auto ask = [&] {
-      const reply first =
-          update_once<u64>(at, atomic_op::add, count, memory_order::relaxed, crowd_nap);
-      if (first.code == errc::ok && first.value >= size && first.value < cancel_mark) {
-        store(mark_of(at), first_mark_ + 1);
-        fence_local();  // the store must not land in a later round
-      }
-      return first;
-    };
-    return require(at.to, by_leader(group, ask));
+    return require(at.to, by_leader(group, [&] { return ask(at, count, size); }));
   }
 
   template <class Lanes>
@@ -80,24 +85,61 @@ class chunk_taker {
   /// failed during the chunk, so only a GPU leaves it out, and only if the chunk `took` no longer
   /// than a few trips.
   template <class Lanes>
-  [[nodiscard]] USHER_INLINE bool is_done(Lanes group, const binding& at, u64 took,
-                                          bool had_last) const {
-    return on_gpu && took < chunk_time / 8 && (had_last || has_heard_of_end(group, at));
+  [[nodiscard]] USHER_INLINE bool is_done(Lanes group, const binding& at, u64 took, bool had_last) {
+    const u32 patience = expects_news_ ? wait_for_news : 0;
+    expects_news_ = false;
+    const bool may_leave = on_gpu && took < short_chunk_time;
+    for (const u32 start = cycles(); may_leave; nap(0, 200)) {
+      if (had_last || has_heard_of_end(group, at)) return true;
+      if (any_of(group, cycles() - start >= patience)) break;
+    }
+    return false;
   }
 
  private:
+  // In cycles.
+  static constexpr u32 late_start = 3'000;
+  static constexpr u32 wait_for_news = 5'000;
+
+  /// As funnel_add, but the delegate's part is inline, which saves registers, and looks for the
+  /// end.
+  [[nodiscard]] USHER_INLINE reply ask(const binding& at, u64 count, u64 size) const {
+    // Host threads share no batch. A chunk too large for one comes only of a trivial `visit`.
+    if (at.to.host != 0 || count >= amount_bias)
+      return call_scattered(lanes::active(), at.to, range_op::take, {0, count},
+                            memory_order::relaxed);
+    funnel& f = nearest_add_funnel(at, false);
+    const batch mine = join_batch(f, count);
+    if (mine.members() != 0) {
+      // Takes come in bursts, which find the arbiter idle, so their answers are quick.
+      reply first = await_batch(at.to, f, mine, false, 1'000);
+      first.value += mine.sum();
+      return first;
+    }
+    const reply closed = close_batch(at.to, f, mine);
+    if (closed.code != errc::ok) return closed;
+    const u64 total = batch{closed.value}.sum();
+    const reply first = send_batch(at.to, f, mine, closed, atomic_op::add, total, false);
+    if (first.code == errc::ok && first.value + total >= size && first.value < cancel_mark) {
+      store(mark_of(at), first_mark_ + 1);
+      fence_local();  // the store must not land in a later round
+    }
+    return first;
+  }
+
   USHER_INLINE static u32* mark_of(const binding& at) {
     return &reinterpret_cast<chunk_state*>(at.state)->end_mark;
   }
 
   u32 first_mark_ = 0;
+  bool expects_news_ = false;
 };
 
 /// A chunk starts at one index a lane, grows while chunks are quick, and is never more than one
 /// part in `parts` of what is `left` for a warp. The last one `took` this many nanoseconds.
 USHER_INLINE u64 next_chunk(u64 chunk, u64 width, u64 took, u64 left, u64 parts) {
   u64 each = chunk / width;
-  if (took < chunk_time) each *= took < chunk_time / 8 ? 4 : 2;
+  if (took < chunk_time) each *= took < short_chunk_time ? 4 : 2;
   if (took > 4 * chunk_time) each /= 2;
   return larger(smaller(each, left / (parts * warp_width)), u64{1}) * width;
 }
@@ -107,7 +149,7 @@ USHER_INLINE u64 next_chunk(u64 chunk, u64 width, u64 took, u64 left, u64 parts)
 template <class Lanes, class Run>
 USHER_INLINE errc share_range(Lanes group, const binding& at, u64 size, u64 parts, u64 budget,
                               Run run) {
-  const chunk_taker taker{group, at};
+  chunk_taker taker{group, at, size, parts};
   const u64 width = size_of(group);
   const u64 deadline = budget == never ? never : now() + budget;
   for (u64 chunk = width;;) {
