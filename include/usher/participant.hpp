@@ -21,6 +21,25 @@ namespace usher {
 namespace detail {
 class backend;
 class runtime;
+
+/// Lasts for one launch. It keeps the participant attached, with its context current.
+class launch_scope {
+ public:
+  launch_scope(const runtime& process, backend& who);
+  ~launch_scope();
+  launch_scope(const launch_scope&) = delete;
+  launch_scope& operator=(const launch_scope&) = delete;
+
+  /// The last step before the kernel, which returns its stream. From then on, nothing on the card
+  /// is freed.
+  [[nodiscard]] CUstream_st* admit();
+
+ private:
+  const runtime& process_;
+  backend& who_;
+  bool has_turn_ = false;
+  bool is_admitted_ = false;
+};
 }  // namespace detail
 
 /// The grid of `participant::launch_team`. A CPU participant uses all of its threads.
@@ -96,10 +115,10 @@ class participant {
     }
 #if defined(__CUDACC__)
     void* arguments[] = {&count, &function};
-    const std::shared_ptr<void> in_context = begin_launch();
+    detail::launch_scope scope = begin_launch();
     const std::size_t blocks = detail::smaller((count - 1) / 256 + 1, std::size_t{1} << 24);
     using kernel = detail::kernel_for<Function, detail::kernel_form::index>;
-    launch_kernel<kernel>(static_cast<unsigned>(blocks), 256, 0, arguments);
+    launch_kernel<kernel>(scope, static_cast<unsigned>(blocks), 256, 0, arguments);
 #endif
   }
 
@@ -130,16 +149,16 @@ class participant {
     using kernel = detail::kernel_for<Function, detail::kernel_form::team>;
     detail::port to = own_port();
     void* arguments[] = {&function, &to};
-    const std::shared_ptr<void> in_context = begin_launch();
+    detail::launch_scope scope = begin_launch();
     const unsigned fit = blocks_that_fit(kernel::address(), shape);
     if constexpr (MayCapRegisters::value) {
       using capped = detail::kernel_for<Function, detail::kernel_form::capped_team>;
       if (fit == 0) {
-        launch_resident<capped>(blocks_that_fit(capped::address(), shape), shape, arguments);
+        launch_resident<capped>(scope, blocks_that_fit(capped::address(), shape), shape, arguments);
         return;
       }
     }
-    launch_resident<kernel>(fit, shape, arguments);
+    launch_resident<kernel>(scope, fit, shape, arguments);
 #endif
   }
 
@@ -169,10 +188,10 @@ class participant {
 
 #if defined(__CUDACC__)
   template <class Kernel>
-  void launch_kernel(unsigned blocks, unsigned threads, std::size_t shared_bytes,
-                     void** arguments) const {
+  void launch_kernel(detail::launch_scope& scope, unsigned blocks, unsigned threads,
+                     std::size_t shared_bytes, void** arguments) const {
     static_cast<void>(&Kernel::registered);
-    const auto [target, launching] = admit_launch();
+    CUstream_st* const target = scope.admit();
     check_cuda(
         cudaLaunchKernel(Kernel::address(), blocks, threads, arguments, shared_bytes, target));
     watch_stream(target,
@@ -181,11 +200,14 @@ class participant {
 
   /// With a `fit` of zero, CUDA refuses the launch and says why.
   template <class Kernel>
-  void launch_resident(unsigned fit, team_shape shape, void** arguments) const {
+  void launch_resident(detail::launch_scope& scope, unsigned fit, team_shape shape,
+                       void** arguments) const {
+    // Or `wait` would cover the default stream's work too, for which the stream is made to wait.
+    if (fit == 0) static_cast<void>(context());
     const unsigned most = shape.blocks_per_multiprocessor;
     const unsigned each = most != 0 && most < fit ? most : fit;
-    launch_kernel<Kernel>((each != 0 ? each : 1) * multiprocessors(), shape.threads_per_block,
-                          shape.shared_bytes, arguments);
+    launch_kernel<Kernel>(scope, (each != 0 ? each : 1) * multiprocessors(),
+                          shape.threads_per_block, shape.shared_bytes, arguments);
   }
 
   [[nodiscard]] unsigned blocks_that_fit(const void* kernel, team_shape shape) const {
@@ -217,17 +239,7 @@ class participant {
 
   [[nodiscard]] detail::port own_port() const;
   [[nodiscard]] std::shared_ptr<void> keep_attached() const;
-
-  /// Keeps it attached, with its context current.
-  [[nodiscard]] std::shared_ptr<void> begin_launch() const;
-
-  /// A launch's last step before its kernel. Nothing on the card is freed while `hold` lives.
-  struct admission {
-    CUstream_st* stream;
-    std::shared_ptr<void> hold;
-  };
-  [[nodiscard]] admission admit_launch() const;
-
+  [[nodiscard]] detail::launch_scope begin_launch() const { return {*runtime_, *backend_}; }
   void watch_stream(CUstream_st* stream, bool zero_is_per_thread) const;
   void check_last_launch(detail::last_error_reader read) const;
   void check_launch(const void* function, std::size_t bytes, bool compiled_for_this) const;

@@ -179,6 +179,7 @@ void backend::note_later_fault(const std::string& text) {
 }
 
 std::optional<error> backend::trouble() const {
+  if (!has_failed()) return std::nullopt;  // spares each launch and wait the lock
   const std::lock_guard lock{mutex_};
   const u64 word = failure_word();
   if (word == 0) return std::nullopt;

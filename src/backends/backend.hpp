@@ -32,6 +32,9 @@ class backend_owner {
   /// The error for a failure, with the names that the process knows.
   [[nodiscard]] virtual error explain(failure cause, const std::string& participant) const = 0;
 
+  /// Whether any participant has ever had work in a default stream. Launches are quicker if not.
+  std::atomic<bool> has_used_default_stream = false;
+
  protected:
   ~backend_owner() = default;
 };
@@ -87,8 +90,17 @@ class backend {
   [[nodiscard]] virtual CUctx_st* context() const { return nullptr; }
   virtual void watch(CUstream_st* stream);
 
+  /// Comes before the program gets its stream or context, or has it watch anything. Until then, all
+  /// that is in either is usher's own, which makes launches cheaper.
+  virtual void expose() {}
+
   /// Its context is current on this thread while the result lives.
   [[nodiscard]] virtual std::shared_ptr<void> make_current() const { return nullptr; }
+
+  /// The same for a launch, with no allocation. The first returns whether it got the context's
+  /// turn.
+  [[nodiscard]] virtual bool enter_context() const { return false; }
+  virtual void leave_context(bool /*has_turn*/) const noexcept {}
 
   /// Waits for all work, watched or not, and lets go of threads and device memory.
   virtual void shut_down() noexcept {}
@@ -184,7 +196,7 @@ class backend {
 
   /// New work on a participant that has failed cannot run, and `wait` must say so again.
   void note_started() {
-    reported = false;
+    if (reported) reported = false;
     ++started_;
   }
 

@@ -1,4 +1,5 @@
 // A participant on a GPU: its memory, its stream, and the work that it was told to watch.
+#include <optional>
 #include <utility>
 
 #include "backends/cuda_arrays.hpp"
@@ -44,6 +45,14 @@ class cuda_backend final : public gpu_backend {
     return std::make_shared<current_context>(where_);
   }
 
+  [[nodiscard]] bool enter_context() const override {
+    return push_context(where_.context, where_.turn.get());
+  }
+
+  void leave_context(bool has_turn) const noexcept override {
+    pop_context(has_turn ? where_.turn.get() : nullptr);
+  }
+
   [[nodiscard]] bool uses_default_stream() const override {
     return where_.has_stream && is_default(where_.stream);
   }
@@ -51,7 +60,7 @@ class cuda_backend final : public gpu_backend {
   [[nodiscard]] bool fills_default_stream() const override { return ended() < last_in_default_; }
 
   void expect_launch() override {
-    if (uses_default_stream()) last_in_default_ = started() + 1;
+    if (uses_default_stream()) note_default_stream_work(started() + 1);
   }
 
   // A blocking stream would have this order by itself, but then a later cudaMemcpy would wait for
@@ -60,18 +69,40 @@ class cuda_backend final : public gpu_backend {
     const std::shared_lock open{closing_};
     if (where_.has_stream || is_closed_) return;
     quietly_in(where_.context, where_.turn, [this] {
-      if (is_capturing(own_stream_)) return;
+      const bool is_exposed = is_exposed_;
+      if (is_exposed && is_capturing(own_stream_)) return;
       // A green context has a default stream of its own, and no per-thread one.
-      if (where_.turn) follow(CU_STREAM_LEGACY, after_legacy_);
+      if (where_.turn && (is_exposed || !where_.keep)) follow(CU_STREAM_LEGACY, after_legacy_);
       // An event in the per-thread stream comes after the work in both default streams, and after
       // no other. One in the legacy stream would also wait for every blocking stream, and spoil a
       // capture in any of them.
-      const current_context primary{where_.memory_context};
+      const ensured_context primary{where_.memory_context};
       if (!is_capturing(CU_STREAM_PER_THREAD)) follow(CU_STREAM_PER_THREAD, after_per_thread_);
     });
   }
 
+  // The program may now capture in the stream, which a query would spoil, or put work there that
+  // nobody is to wait for.
+  void expose() override {
+    if (is_exposed_) return;
+    const std::shared_lock open{closing_};
+    if (is_closed_) return;
+    const relaxed_capture relaxed;
+    std::optional<ensured_context> scope;
+    std::unique_lock lock{exposure_mutex_};
+    if (!is_idle()) {  // only then does it need an event, and so the context, whose turn comes
+                       // first
+      lock.unlock();
+      scope.emplace(where_.context, where_.turn);
+      lock.lock();
+    }
+    watcher_->switch_to_events();
+    is_exposed_ = true;
+  }
+
   void watch(CUstream_st* watched) override {
+    if (watched == own_stream_ && watch_unless_exposed()) return;
+    expose();
     const relaxed_capture relaxed;
     if (!is_default(watched)) {
       const stream_owner own{where_.context, where_.turn};
@@ -167,7 +198,7 @@ class cuda_backend final : public gpu_backend {
     set_memory(bit_cast<char*>(memory_), bit_cast<char*>(header_view - pinned_from));
     renew_memory();
     load_kernels();
-    watcher_ = std::make_unique<event_watcher>(where_.memory_context,
+    watcher_ = std::make_unique<event_watcher>(where_.memory_context, own_stream_,
                                                [this](CUresult result) { end_work(result); });
   }
 
@@ -193,8 +224,26 @@ class cuda_backend final : public gpu_backend {
     if (CUevent other = spare.exchange(event)) USHER_TRY_CU(cuEventDestroy, other);
   }
 
+  void note_default_stream_work(u64 number) {
+    owner().has_used_default_stream = true;
+    last_in_default_ = number;
+  }
+
+  bool watch_unless_exposed() {
+    if (is_exposed_) return false;
+    const std::lock_guard lock{exposure_mutex_};
+    if (is_exposed_) return false;
+    if (os::batches_launches()) {
+      const relaxed_capture relaxed;
+      USHER_TRY_CU(cuStreamQuery, own_stream_);  // as in watch_in
+    }
+    note_started();
+    watcher_->add(nullptr, false);
+    return true;
+  }
+
   void watch_in(const stream_owner& source, CUstream watched) {
-    const current_context scope{source.context, source.turn};
+    const ensured_context scope{source.context, source.turn};
     if (source.context != where_.context) require_this_card();
     if (is_capturing(watched)) return;  // nothing runs until the graph is launched
     const bool is_own = source.context == where_.context;
@@ -203,7 +252,7 @@ class cuda_backend final : public gpu_backend {
     // Or the launch could stay in its batch, while a kernel that has started waits for it.
     if (os::batches_launches()) USHER_TRY_CU(cuStreamQuery, watched);
     note_started();
-    if (is_default(watched)) last_in_default_ = started();
+    if (is_default(watched)) note_default_stream_work(started());
     if (result == CUDA_SUCCESS) {
       watcher_->add(event, is_own);
     } else {
@@ -232,6 +281,8 @@ class cuda_backend final : public gpu_backend {
   gpu_context where_;
   mutable gate closing_;  // shared by the calls that other participants' launches make
   bool is_closed_ = false;
+  std::mutex exposure_mutex_;  // keeps the watcher from changing its ways during an `add`
+  std::atomic<bool> is_exposed_ = false;
   device_arrays arrays_{where_.memory_context};
   CUdeviceptr memory_ = 0;
   CUstream own_stream_ = nullptr;

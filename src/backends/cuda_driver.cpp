@@ -74,22 +74,24 @@ CUresult record_event(CUstream stream, CUevent& event) {
   return result;
 }
 
-void pop_context() noexcept {
+bool push_context(CUcontext context, context_turn* turn) {
+  const bool has_turn = turn != nullptr && turn->take();
+  const CUresult pushed = USHER_TRY_CU(cuCtxPushCurrent, context);
+  if (pushed != CUDA_SUCCESS && has_turn) turn->give_back();
+  check(pushed, "cuCtxPushCurrent");
+  return has_turn;
+}
+
+void pop_context(context_turn* held) noexcept {
   CUcontext popped = nullptr;
   USHER_TRY_CU(cuCtxPopCurrent, &popped);
+  if (held != nullptr) held->give_back();
 }
 
 current_context::current_context(CUcontext context, std::shared_ptr<context_turn> turn)
-    : turn_{std::move(turn)}, has_turn_{turn_ && turn_->take()} {
-  const CUresult pushed = USHER_TRY_CU(cuCtxPushCurrent, context);
-  if (pushed != CUDA_SUCCESS && has_turn_) turn_->give_back();
-  check(pushed, "cuCtxPushCurrent");
-}
+    : turn_{std::move(turn)}, has_turn_{push_context(context, turn_.get())} {}
 
-current_context::~current_context() {
-  pop_context();
-  if (has_turn_) turn_->give_back();
-}
+current_context::~current_context() { pop_context(has_turn_ ? turn_.get() : nullptr); }
 
 stream_owner owner_of(CUstream stream) {
   stream_owner owner;

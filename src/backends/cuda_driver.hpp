@@ -3,6 +3,7 @@
 
 #include <cuda.h>
 
+#include <optional>
 #include <string>
 
 #include "backends/gpu.hpp"
@@ -36,7 +37,10 @@ Function* driver_function(const char* name) {
   }()
 #define USHER_CU(function, ...) check(USHER_TRY_CU(function, __VA_ARGS__), #function)
 
-void pop_context() noexcept;
+/// Makes a context current, after waiting for its `turn` if it has one. Returns whether it got
+/// that, and so must give it to `pop_context`.
+[[nodiscard]] bool push_context(CUcontext context, context_turn* turn);
+void pop_context(context_turn* held = nullptr) noexcept;
 
 /// Keeps a context current for a scope. With `turn`, it first waits for other threads to let go.
 class current_context {
@@ -50,6 +54,20 @@ class current_context {
  private:
   std::shared_ptr<context_turn> turn_;
   bool has_turn_;
+};
+
+/// The same where no code of the program's runs, which spares it the work if the context is
+/// current.
+class ensured_context {
+ public:
+  explicit ensured_context(CUcontext context, const std::shared_ptr<context_turn>& turn = {}) {
+    CUcontext present = nullptr;
+    USHER_TRY_CU(cuCtxGetCurrent, &present);
+    if (present != context) scope_.emplace(context, turn);
+  }
+
+ private:
+  std::optional<current_context> scope_;
 };
 
 /// While any thread captures a graph in the default mode, CUDA refuses every other thread's
@@ -73,7 +91,7 @@ template <class Work>
 bool quietly_in(CUcontext context, const std::shared_ptr<context_turn>& turn, Work work) noexcept {
   try {
     const relaxed_capture relaxed;
-    const current_context scope{context, turn};
+    const ensured_context scope{context, turn};
     work();
     return true;
   } catch (const std::exception&) {

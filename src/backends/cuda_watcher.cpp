@@ -7,10 +7,8 @@ namespace {
 
 constexpr std::size_t most_spares = 8;
 
-/// In a loop of launches, to wake this thread would cost more than the launch.
-constexpr u64 stay_awake = 100'000;
-
-/// The pause before each query of an event that nobody waits for.
+/// The pause before each query of an event that nobody waits for. The thread also stays awake this
+/// long after the last event: in a loop of launches, to wake it would cost more than the launch.
 constexpr u64 query_interval = 200'000;
 
 /// How long after its launch a thread makes the queries itself.
@@ -28,10 +26,11 @@ bool is_failure(CUresult result) {
 
 }  // namespace
 
-event_watcher::event_watcher(CUcontext context, std::function<void(CUresult)> on_end)
-    : context_{context}, on_end_{std::move(on_end)} {
+event_watcher::event_watcher(CUcontext context, CUstream own_stream,
+                             std::function<void(CUresult)> on_end)
+    : context_{context}, on_end_{std::move(on_end)}, stream_{own_stream} {
   if (set_context_ == nullptr || swap_capture_mode_ == nullptr || query_ == nullptr ||
-      destroy_ == nullptr) {
+      query_stream_ == nullptr || destroy_ == nullptr) {
     throw error{errc::cuda_error, "the driver lacks a function that usher needs"};
   }
   describe(CUDA_SUCCESS);  // looks up what the report of a fault calls
@@ -49,11 +48,26 @@ void event_watcher::stop() {
 
 void event_watcher::add(CUevent event, bool reusable) {
   const std::lock_guard lock{mutex_};
-  events_.push_back({event, reusable});
-  last_adder_ = std::this_thread::get_id();
-  last_added_at_ = now();
+  if (event != nullptr) events_.push_back({event, reusable});
+  last_adder_.store(std::this_thread::get_id(), std::memory_order_relaxed);
+  last_added_at_.store(now(), std::memory_order_release);  // pairs with poll_for_end
   ++added_;
   changed_.notify_one();
+}
+
+void event_watcher::switch_to_events() {
+  const std::lock_guard turn{query_mutex_};
+  if (const u64 count = added_ - ended_; stream_ != nullptr && count != 0) {
+    CUevent event = nullptr;
+    if (const CUresult result = record_event(stream_, event); result == CUDA_SUCCESS) {
+      if (os::batches_launches()) query_stream_(stream_);  // sends the event on its way
+      const std::lock_guard lock{mutex_};
+      events_.push_back({event, true, count});
+    } else {
+      while (ended_ != added_) end_oldest(result);  // most likely a kernel has faulted
+    }
+  }
+  stream_ = nullptr;
 }
 
 CUevent event_watcher::take_spare() {
@@ -94,7 +108,12 @@ void event_watcher::poll_for_end() {
 /// Ends events, oldest first, up to one that has not succeeded. Returns the last query's result.
 /// Later ones need no query, since a fault anywhere in a context shows in each of its events.
 CUresult event_watcher::end_successes() {
-  for (const u64 last = added_; ended_ != last;) {
+  const u64 last = added_;
+  if (stream_ != nullptr && ended_ != last) {
+    if (const CUresult result = query_stream_(stream_); result != CUDA_SUCCESS) return result;
+    while (ended_ != last) end_oldest(CUDA_SUCCESS);
+  }
+  while (ended_ != last) {
     std::unique_lock lock{mutex_};
     CUevent oldest = events_.front().event;
     lock.unlock();
@@ -114,50 +133,61 @@ bool event_watcher::end_successes_for_caller() {
 }
 
 void event_watcher::end_oldest(CUresult result) {
-  std::unique_lock lock{mutex_};
-  const watched oldest = events_.front();
-  events_.pop_front();
-  const bool is_kept = oldest.reusable && spares_.size() < most_spares;
-  if (is_kept) spares_.push_back(oldest.event);
-  lock.unlock();
+  CUevent unwanted = stream_ == nullptr ? retire_oldest() : nullptr;
   on_end_(result);
   ++ended_;
-  if (!is_kept) destroy_(oldest.event);
+  if (unwanted != nullptr) destroy_(unwanted);
 }
 
-/// Returns false once it has been told to stop, and no event is left.
-bool event_watcher::await_event(backoff& pace) {
-  for (const u64 until = now() + stay_awake; now() < until; pace.rest(now())) {
-    if (ended_ < added_) return true;
-  }
+/// Returns the event if it is to be destroyed.
+CUevent event_watcher::retire_oldest() {
+  const std::lock_guard lock{mutex_};
+  if (--events_.front().count != 0) return nullptr;
+  const watched oldest = events_.front();
+  events_.pop_front();
+  if (!oldest.reusable || spares_.size() == most_spares) return oldest.event;
+  spares_.push_back(oldest.event);
+  return nullptr;
+}
+
+/// Sleeps until there are more than `known` events. Returns false if it is told to stop first.
+bool event_watcher::await_event(u64 known) {
   std::unique_lock lock{mutex_};
-  // By count, since the launcher may end an event before this thread has woken to see it.
-  const u64 ended = ended_;
-  changed_.wait(lock, [&] { return stopping_ || added_ != ended; });
-  return added_ != ended;
+  changed_.wait(lock, [&] { return stopping_ || added_ != known; });
+  return added_ != known;
 }
 
-/// Returns once the oldest event has ended, whichever thread saw that.
-void event_watcher::follow_oldest(backoff& pace) {
-  const u64 oldest = ended_;
-  u64 next_query = now() + query_interval;
-  for (pace.reset(now()); ended_ == oldest && added_ != oldest; pace.rest(now())) {
-    const u64 asked = asked_;
-    if (awaited_ <= oldest && asked == answered_ && now() < next_query) continue;
-    const std::lock_guard turn{query_mutex_};
-    for (CUresult result = end_successes(); is_failure(result); result = end_successes())
-      end_oldest(result);
-    if (answered_.exchange(asked) != asked) pace.stay_awake_until(now() + awake_after_asking);
-    if (ended_ != oldest) return;  // with no rest, which by now may be long
-    next_query = now() + query_interval;
-  }
+/// Ends the events that are over, and answers those who have asked for that.
+void event_watcher::query_for_others(backoff& pace) {
+  const u64 asked = asked_;
+  const std::lock_guard turn{query_mutex_};
+  for (CUresult result = end_successes(); is_failure(result); result = end_successes())
+    end_oldest(result);
+  if (answered_.exchange(asked) != asked) pace.stay_awake_until(now() + awake_after_asking);
 }
 
 void event_watcher::follow() noexcept {
   set_context_(context_);
   CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;  // see relaxed_capture
   swap_capture_mode_(&mode);
-  for (backoff pace = patient_backoff(); await_event(pace); pace.reset(now())) follow_oldest(pace);
+  backoff pace = patient_backoff();
+  for (u64 known_ended = 0;;) {
+    const auto is_wanted = [&] { return awaited_ > known_ended || asked_ != answered_; };
+    for (const u64 until = now() + query_interval; !is_wanted() && now() < until;) pace.rest(now());
+    // If events have ended meanwhile, their launcher is making the queries.
+    const bool is_standing = ended_ == known_ended;
+    if (is_standing && added_ == known_ended && asked_ == answered_) {
+      if (!await_event(known_ended)) break;
+      pace.reset(now());
+      continue;
+    }
+    if (is_standing || is_wanted()) query_for_others(pace);
+    if (const u64 ended = ended_; std::exchange(known_ended, ended) != ended) {
+      pace.reset(now());
+    } else if (awaited_ > ended) {
+      pace.rest(now());
+    }
+  }
   const std::lock_guard turn{query_mutex_};
   while (CUevent spare = take_spare()) destroy_(spare);
 }

@@ -4,6 +4,10 @@
 // core. Both slow the program's own launches. So the thread queries seldom, and may see an end long
 // after the program has. Whoever needs to know sooner gets a query in one of three ways.
 //
+// While a participant's stream has only usher's launches, it is the stream that is queried, since
+// to record an event slows each launch. Each launch then counts as an event, and all of
+// them end together.
+//
 // On an H100 a query never waits for another thread's free, load, copy or synchronization, but CUDA
 // does not promise that. So the only other threads that query are those that run the same risk in
 // driver calls of their own, as a launch does. For the rest, this thread does it.
@@ -27,7 +31,7 @@ class event_watcher {
  public:
   /// Queries are made in `context`, which must not be a green one. `on_end` gets the outcome of
   /// each event in turn, and any failure on the watcher's own thread.
-  event_watcher(CUcontext context, std::function<void(CUresult)> on_end);
+  event_watcher(CUcontext context, CUstream own_stream, std::function<void(CUresult)> on_end);
   ~event_watcher() { stop(); }
 
   event_watcher(const event_watcher&) = delete;
@@ -36,8 +40,12 @@ class event_watcher {
   /// Waits until every event has ended. None may be added after that.
   void stop();
 
-  /// Takes over an event that has been recorded. One that is `reusable` becomes a spare.
+  /// Takes over an event that has been recorded. One that is `reusable` becomes a spare. Until
+  /// `switch_to_events` it is null, and stands for a launch in `own_stream`.
   void add(CUevent event, bool reusable);
+
+  /// Queries the stream no more. Its context must be current, and nobody may be in `add`.
+  void switch_to_events();
 
   /// An event that has ended, for the caller to record again; or null.
   [[nodiscard]] CUevent take_spare();
@@ -57,17 +65,19 @@ class event_watcher {
   struct watched {
     CUevent event;
     bool reusable;
+    u64 count = 1;  // of the events that it stands for
   };
 
   // The callers of these hold `query_mutex_`.
   [[nodiscard]] CUresult end_successes();
   bool end_successes_for_caller();
   void end_oldest(CUresult result);
+  [[nodiscard]] CUevent retire_oldest();
 
   // The watcher's thread.
   void follow() noexcept;
-  [[nodiscard]] bool await_event(backoff& pace);
-  void follow_oldest(backoff& pace);
+  [[nodiscard]] bool await_event(u64 known);
+  void query_for_others(backoff& pace);
 
   // Looked up before the thread starts. A look-up waits for the dynamic loader, which is busy for
   // as long as a plugin's initializer runs, and that may be waiting for this thread.
@@ -75,11 +85,13 @@ class event_watcher {
   decltype(&cuThreadExchangeStreamCaptureMode) swap_capture_mode_ =
       USHER_FIND_CU(cuThreadExchangeStreamCaptureMode);
   decltype(&cuEventQuery) query_ = USHER_FIND_CU(cuEventQuery);
+  decltype(&cuStreamQuery) query_stream_ = USHER_FIND_CU(cuStreamQuery);
   decltype(&cuEventDestroy) destroy_ = USHER_FIND_CU(cuEventDestroy);
 
   CUcontext context_;
   std::function<void(CUresult)> on_end_;
   std::mutex query_mutex_;  // held from a query until its event has ended, and taken first
+  CUstream stream_;         // null once it has switched to events; under `query_mutex_`
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<watched> events_;
@@ -87,15 +99,15 @@ class event_watcher {
   bool stopping_ = false;
   std::atomic<std::thread::id> last_adder_;
   std::atomic<u64> last_added_at_ = 0;
-  joining_thread thread_;
+  std::atomic<u64> added_ = 0;  // events
+  std::atomic<u64> ended_ = 0;  // those for which `on_end_` has returned
 
-  // The thread reads nothing but these counts between queries.
-  alignas(128) std::atomic<u64> added_ = 0;  // events
-  std::atomic<u64> ended_ = 0;               // those for which `on_end_` has returned
-  std::atomic<u64> awaited_ = 0;             // those that a wait is for
-  std::atomic<u64> asked_ = 0;               // calls of `await_query`
-  std::atomic<u64> answered_ = 0;            // those made before the last finished query began
-  std::atomic<u64> given_up_ = 0;            // the last of them to give up
+  // Between queries the thread reads only these, and so leaves the rest in the launcher's cache.
+  alignas(128) std::atomic<u64> awaited_ = 0;  // the events that a wait is for
+  std::atomic<u64> asked_ = 0;                 // calls of `await_query`
+  std::atomic<u64> answered_ = 0;              // those made before the last finished query began
+  std::atomic<u64> given_up_ = 0;              // the last of them to give up
+  joining_thread thread_;
 };
 
 }  // namespace usher::detail

@@ -52,7 +52,7 @@ int usher_load_kernel(const void* image, const char* name, void** kernel) {
 int usher_prepare_launch(const usher_participant* who, usher_launch* launch) {
   using namespace usher::detail;
   return c::guarded([&] {
-    const std::shared_ptr<void> in_context = access::begin_launch(who->who);
+    const launch_scope scope = access::begin_launch(who->who);
     if (const std::optional<usher::error> cause = who->backend().trouble())
       throw usher::error{*cause};
     if (launch->threads_per_block == 0 || launch->threads_per_block > 1024 ||
@@ -70,8 +70,8 @@ int usher_launch_kernel(const usher_participant* who, const usher_launch* launch
                         void** arguments) {
   using namespace usher::detail;
   return c::guarded([&] {
-    const std::shared_ptr<void> in_context = access::begin_launch(who->who);
-    const auto [stream, launching] = access::admit_launch(who->who);
+    launch_scope scope = access::begin_launch(who->who);
+    CUstream_st* const stream = scope.admit();
     launch_function(launch->function, launch->blocks, c::shape_in(*launch), stream, arguments);
     who->backend().watch(stream);
   });

@@ -60,29 +60,61 @@ bool any_is_still(const runtime& process, int card, Test busy) {
 /// none does until that work has ended.
 void follow_default_streams(const runtime& process, const gpu_backend& launcher) {
   const int card = launcher.info().device;
-  if (any_is_still(process, card, std::mem_fn(&gpu_backend::fills_default_stream))) return;
+  if (process.has_used_default_stream &&
+      any_is_still(process, card, std::mem_fn(&gpu_backend::fills_default_stream))) {
+    return;
+  }
   if (!launcher.uses_default_stream()) {
     launcher.follow_default_streams();
     return;
   }
-  for (const auto& one : process.on_card(card)) as_gpu(*one).follow_default_streams();
+  for (const auto& one : process.on_card(card)) {
+    one->expose();  // its stream now waits for more than its own launches
+    as_gpu(*one).follow_default_streams();
+  }
+}
+
+CUstream_st* stream_for_launch(const runtime& process, backend& who) {
+  if (who.is_gpu()) {
+    follow_default_streams(process, as_gpu(who));
+    as_gpu(who).expect_launch();
+  }
+  return who.stream();
 }
 
 /// Loads the kernels of plugins that came after the participants. Loading waits for a card's
 /// running kernels, which may wait for this launch, so a busy card is left to load them lazily.
 void load_late_kernels(const runtime& process) {
-  const auto lacks_kernels = [](backend& one) {
-    return one.is_gpu() && as_gpu(one).lacks_kernels() && !one.has_failed();
-  };
-  if (!process.any_participant(lacks_kernels)) return;
+  if (process.has_loaded_kernels()) return;
   for (const auto& one : process.participants()) {
-    if (!lacks_kernels(*one)) continue;
+    if (!one->is_gpu() || !as_gpu(*one).lacks_kernels() || one->has_failed()) continue;
     if (!any_is_still(process, one->info().device, std::not_fn(&backend::is_idle)))
       as_gpu(*one).load_kernels();
   }
 }
 
 }  // namespace
+
+detail::launch_scope::launch_scope(const runtime& process, backend& who)
+    : process_{process}, who_{who} {
+  process.require_open();
+  std::shared_lock attached = who.keep_attached();
+  has_turn_ = who.enter_context();
+  attached.release();
+}
+
+detail::launch_scope::~launch_scope() {
+  if (is_admitted_) who_.launch_gate.unlock_shared();
+  who_.leave_context(has_turn_);
+  who_.detach_gate.unlock_shared();
+}
+
+CUstream_st* detail::launch_scope::admit() {
+  CUstream_st* const stream = stream_for_launch(process_, who_);
+  who_.launch_gate.lock_shared();
+  is_admitted_ = true;
+  return stream;
+}
 
 const std::string& participant::name() const { return backend_->info().name; }
 unsigned participant::index() const { return backend_->info().index; }
@@ -92,21 +124,20 @@ unsigned participant::multiprocessors() const { return backend_->info().processo
 
 CUctx_st* participant::context() const {
   backend_->require_attached();
+  if (!runtime_->is_inherited()) backend_->expose();
   return backend_->context();
 }
 
 CUstream_st* participant::stream() const {
   backend_->require_attached();
-  if (is_gpu()) {
-    follow_default_streams(*runtime_, as_gpu(*backend_));
-    as_gpu(*backend_).expect_launch();
-  }
-  return backend_->stream();
+  if (!runtime_->is_inherited()) backend_->expose();
+  return stream_for_launch(*runtime_, *backend_);
 }
 
 context_scope participant::make_current() const {
   runtime_->require_open();
   backend_->require_attached();
+  backend_->expose();
   return detail::access::make<context_scope>(backend_->make_current());
 }
 
@@ -115,17 +146,6 @@ port participant::own_port() const { return backend_->port_to(no_object); }
 std::shared_ptr<void> participant::keep_attached() const {
   runtime_->require_open();
   return std::make_shared<std::shared_lock<gate>>(backend_->keep_attached());
-}
-
-std::shared_ptr<void> participant::begin_launch() const {
-  runtime_->require_open();
-  std::shared_lock attached = backend_->keep_attached();
-  return std::make_shared<std::pair<std::shared_lock<gate>, std::shared_ptr<void>>>(
-      std::move(attached), backend_->make_current());
-}
-
-participant::admission participant::admit_launch() const {
-  return {stream(), std::make_shared<std::shared_lock<gate>>(backend_->launch_gate)};
 }
 
 void participant::watch_stream(CUstream_st* stream, bool zero_is_per_thread) const {

@@ -82,6 +82,9 @@ class runtime final : public backend_owner {
     return std::ranges::any_of(participants_, [&test](const auto& one) { return test(*one); });
   }
 
+  /// Whether no participant lacks a kernel. It takes no lock while that stays so.
+  [[nodiscard]] bool has_loaded_kernels() const;
+
   /// The participants on a card, whole or split.
   [[nodiscard]] backend_list on_card(int device) const;
 
@@ -197,6 +200,7 @@ class runtime final : public backend_owner {
   std::vector<std::weak_ptr<wait_listener>> wait_listeners_;
   std::vector<std::shared_ptr<wait_listener>> adopted_listeners_;
 
+  mutable std::atomic<u64> all_loaded_through_ = 0;  // changes under `mutex_`
   std::atomic<bool> may_have_posted_updates_ = false;
   std::atomic<bool> shut_ = false;
   bool left_running_ = false;

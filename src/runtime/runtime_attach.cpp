@@ -111,6 +111,7 @@ backend_list runtime::attach(std::vector<attach_request> wanted) {
   }
   const std::lock_guard lock{mutex_};
   participants_ = all;
+  all_loaded_through_ = 0;
   return {all.begin() + before, all.end()};
 }
 

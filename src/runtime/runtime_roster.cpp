@@ -1,10 +1,22 @@
 // Detaching participants, and going on after a failure.
 #include <algorithm>
 
+#include "backends/kernel_registry.hpp"
 #include "runtime/runtime.hpp"
 #include "support/backoff.hpp"
 
 namespace usher::detail {
+
+bool runtime::has_loaded_kernels() const {
+  const u64 newest = newest_kernel();
+  if (all_loaded_through_ == newest) return true;
+  const std::lock_guard lock{mutex_};
+  for (const auto& one : participants_) {
+    if (one->is_gpu() && static_cast<gpu_backend&>(*one).lacks_kernels()) return false;
+  }
+  all_loaded_through_ = newest;
+  return true;
+}
 
 backend_list runtime::on_card(int device) const {
   backend_list all = participants();
@@ -46,7 +58,9 @@ void runtime::recover() {
   // A fault ruins the context of every partition of its card, but only watched work shows that.
   for (const auto& one : participants()) {
     try {
-      if (one->is_gpu() && !one->has_failed()) one->watch(one->stream());
+      if (!one->is_gpu() || one->has_failed()) continue;
+      one->expose();  // so that an event tells, as the query of an idle stream might not
+      one->watch(one->stream());
     } catch (const error& refusal) {
       one->fail({refusal.code(), no_object, 0}, refusal);
     }

@@ -35,7 +35,9 @@ bool has_fresh_heartbeat(const region_header& header) {
 
 /// Returns false if it gave up on work that would not stop.
 bool runtime::await_work(const backend_list& which) {
-  backoff pace = patient_backoff();
+  // A yield can take microseconds, which a short kernel would feel. CPU threads may need the core.
+  const bool spins = std::ranges::all_of(which, &backend::is_gpu);
+  backoff pace = patient_backoff(std::chrono::microseconds{spins ? 30 : 0});
   u64 stop_at = never;
   u64 give_up_at = never;
   for (;;) {

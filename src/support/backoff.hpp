@@ -74,9 +74,9 @@ class backoff {
 
 /// For a thread that waits for something slow, and should notice its end promptly. A sleep overruns
 /// by 50 µs or more, which a kernel of a few milliseconds would feel.
-inline backoff patient_backoff() {
+inline backoff patient_backoff(std::chrono::nanoseconds spin = {}) {
   using namespace std::chrono_literals;
-  return {0ns, 200us, 1ms, 10ms};
+  return {spin, 200us, 1ms, 10ms};
 }
 
 }  // namespace usher::detail

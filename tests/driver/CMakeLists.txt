@@ -18,7 +18,7 @@ set_target_properties(stand_in_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
 if(WIN32)
   # Windows looks for a DLL beside the program, and only this test may find the stand-in.
   usher_add_test(driver_test
-    SOURCES cards_test.cpp partitions_test.cpp streams_test.cpp threads_test.cpp
+    SOURCES cards_test.cpp launches_test.cpp partitions_test.cpp streams_test.cpp threads_test.cpp
     LIBRARIES stand_in_driver)
   set_target_properties(stand_in_driver PROPERTIES
     OUTPUT_NAME nvcuda PREFIX "" WINDOWS_EXPORT_ALL_SYMBOLS ON)
@@ -36,8 +36,8 @@ target_include_directories(driver_test_plugin PRIVATE
   "${PROJECT_SOURCE_DIR}/device" "${PROJECT_SOURCE_DIR}/include")
 
 usher_add_test(driver_test
-  SOURCES cards_test.cpp numa_test.cpp partitions_test.cpp plugins_test.cpp rig_test.cpp
-          streams_test.cpp threads_test.cpp ../support/rig.cpp
+  SOURCES cards_test.cpp launches_test.cpp numa_test.cpp partitions_test.cpp plugins_test.cpp
+          rig_test.cpp streams_test.cpp threads_test.cpp ../support/rig.cpp
   LIBRARIES stand_in_driver ${CMAKE_DL_LIBS})
 add_dependencies(driver_test driver_test_plugin)
 target_compile_definitions(driver_test PRIVATE

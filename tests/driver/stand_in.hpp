@@ -56,7 +56,7 @@ std::size_t queries_of_events();
 /// "return of cuEventQuery" stands for the moment when that has its result.
 void before_next(const std::string& name, std::function<void()> pause);
 
-/// Makes every event of the card report an illegal address.
+/// Makes every event and stream of the card report an illegal address.
 void fault(int device);
 
 /// Starts or ends a capture in the default mode.

@@ -130,7 +130,10 @@ CUresult cuStreamQuery(CUstream stream) {
   if (const CUresult refusal = call.check_context_and_capture()) return refusal;
   CUstream_st* const target = resolve(stream);
   if (target == nullptr) return call.refuse("no such stream");
+  if (target->capturing) return call.refuse("it spoils a capture");
+  if (current()->device != target->context->device) return call.refuse("it is another card's");
   target->queried = true;
+  if (call->faulted_cards.contains(current()->device)) return CUDA_ERROR_ILLEGAL_ADDRESS;
   const auto runs = [&](int work) { return call->running.contains(work); };
   return std::ranges::any_of(target->work, runs) ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
 }

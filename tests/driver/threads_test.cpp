@@ -49,8 +49,7 @@ class overtaking {
 
 /// A launch up to its kernel, which the stand-in could not run.
 void begin_launch(const usher::participant& who) {
-  const std::shared_ptr<void> in_context = access::begin_launch(who);
-  static_cast<void>(access::admit_launch(who));
+  static_cast<void>(access::begin_launch(who).admit());
 }
 
 TEST_CASE("no launch starts on a card while its memory is freed") {
@@ -243,12 +242,13 @@ TEST_CASE("a shared tally is destroyed while a launch is blocked behind a kernel
   parts[1].watch(parts[1].stream());
   std::future<void> destroying;
   SECTION("as it loads its own, on an idle partition") {
-    const std::shared_ptr<void> blocked = access::begin_launch(parts[0]);
+    const auto blocked = access::begin_launch(parts[0]);
     CHECK(returns(destroying, [&] { sum.reset(); }));
   }
   SECTION("in its stream") {
     static_cast<void>(sum->ref(parts[1]));
-    const auto blocked = access::admit_launch(parts[1]);
+    auto blocked = access::begin_launch(parts[1]);
+    static_cast<void>(blocked.admit());
     CHECK(returns(destroying, [&] { sum.reset(); }));
   }
 }

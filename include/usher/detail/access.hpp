@@ -34,11 +34,6 @@ struct access {
   }
 
   template <class T>
-  [[nodiscard]] static auto admit_launch(const T& participant) {
-    return participant.admit_launch();
-  }
-
-  template <class T>
   static const auto& object_of(const T& owner) {
     return owner.object_;
   }
