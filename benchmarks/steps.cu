@@ -14,6 +14,8 @@ constexpr unsigned round_tasks = 1000;
 constexpr unsigned step_indices = 100'000;
 constexpr usher::team_shape block_each{256, 1};
 
+/// In one call of `drain_rounds`, or else in a loop of `drain` and `next_round`.
+template <bool InOneCall>
 struct run_rounds {
   usher::work_queue_ref<unsigned> queue;
   usher::barrier_ref meeting;
@@ -21,12 +23,18 @@ struct run_rounds {
 
   __device__ void operator()(const usher::team& all) {
     word sum = 0;
-    for (unsigned step = 0; step < steps; ++step) {
-      queue.drain([&](unsigned task, usher::worker<unsigned>& worker) {
-        sum += task;
-        worker.push_next(task);
-      });
-      queue.next_round(all, meeting);
+    const auto run = [&](unsigned task, usher::worker<unsigned>& worker) {
+      sum += task;
+      worker.push_next(task);
+    };
+    unsigned step = 0;
+    if constexpr (InOneCall) {
+      queue.drain_rounds(all, meeting, run, [&] { return ++step != steps; });
+    } else {
+      for (; step != steps; ++step) {
+        queue.drain(run);
+        queue.next_round(all, meeting);
+      }
     }
     add_to_total(total, sum);
   }
@@ -97,36 +105,51 @@ std::shared_ptr<CUgraphExec_st> capture(const participant& p, Enqueue enqueue) {
   return {ready, &cudaGraphExecDestroy};
 }
 
+/// A new queue each time, whose first round deals the tasks out to all participants.
+template <bool InOneCall>
+double time_rounds(usher::arbiter& arbiter, const std::vector<participant>& parts,
+                   const usher::barrier& meeting) {
+  const usher::work_queue<unsigned> queue{arbiter};
+  std::vector<unsigned> tasks(round_tasks);
+  std::iota(tasks.begin(), tasks.end(), 0);
+  queue.push(tasks);
+  queue.close();
+  const card_words totals{parts};
+  const double time = microseconds_a_step([&] {
+    for (const participant& p : parts)
+      p.launch_team(run_rounds<InOneCall>{queue.ref(p), meeting.ref(p), totals.on(p)}, block_each);
+    arbiter.wait();
+  });
+  verify(totals.sum() == steps * sum_below(round_tasks), "the tasks of every round");
+  return time;
+}
+
+double time_empty_launches(usher::arbiter& arbiter, const std::vector<participant>& parts) {
+  return microseconds_a_step([&] {
+    for (unsigned step = 0; step < steps; ++step) {
+      for (const participant& p : parts) p.launch_team(do_nothing{});
+      arbiter.wait();
+    }
+  });
+}
+
 }  // namespace
 
 void round_step(suite& run) {
   usher::arbiter arbiter;
   const std::vector<participant> parts = run.attach_every_card(arbiter, 4);
   const usher::barrier meeting{arbiter, parts.size()};
-  const usher::work_queue<unsigned> queue{arbiter};
-  std::vector<unsigned> tasks(round_tasks);
-  std::iota(tasks.begin(), tasks.end(), 0);
-  queue.push(tasks);
-  queue.close();
-  run.compare(
-      "round_step", "us",
-      [&] {
-        const card_words totals{parts};
-        const double time = microseconds_a_step([&] {
-          for (const participant& p : parts)
-            p.launch_team(run_rounds{queue.ref(p), meeting.ref(p), totals.on(p)}, block_each);
-          arbiter.wait();
-        });
-        verify(totals.sum() == steps * sum_below(round_tasks), "the tasks of every round");
-        return time;
-      },
-      [&] {
-        return microseconds_a_step([&] {
-          for (const participant& p : parts) p.launch_team(only_meet{meeting.ref(p)}, block_each);
-          arbiter.wait();
-        });
-      },
-      run.on_one_card(at_most(4)));
+  const auto only_meetings = [&] {
+    return microseconds_a_step([&] {
+      for (const participant& p : parts) p.launch_team(only_meet{meeting.ref(p)}, block_each);
+      arbiter.wait();
+    });
+  };
+  const std::vector<summary> times = suite::interleave(
+      {[&] { return time_rounds<true>(arbiter, parts, meeting); },
+       [&] { return time_rounds<false>(arbiter, parts, meeting); }, only_meetings});
+  run.add({"round_step", "us", times[0], times[2], run.on_one_card(at_most(4))});
+  run.add({"round_step_in_two_calls", "us", times[1], times[2]});
 }
 
 void graph_step(suite& run) {
@@ -134,18 +157,25 @@ void graph_step(suite& run) {
   const std::vector<participant> parts = run.attach_every_card(arbiter, 4);
   const usher::barrier meeting{arbiter, parts.size()};
   const usher::work_range range{arbiter, step_indices};
-  const card_words totals{parts};
+  std::vector<card_words> totals;  // one for each participant, as separate cards would have
+  std::vector<word*> own_total;
   std::vector<std::shared_ptr<CUgraphExec_st>> graphs;
   std::vector<cudaStream_t> streams;
   for (const participant& p : parts) {
+    own_total.push_back(totals.emplace_back(std::vector{p}).on(p));
     streams.push_back(p.stream());
-    graphs.push_back(
-        capture(p, [&] { p.launch_team(sum_range{range.next_round(p, meeting), totals.on(p)}); }));
+    graphs.push_back(capture(
+        p, [&] { p.launch_team(sum_range{range.next_round(p, meeting), own_total.back()}); }));
   }
+  const auto sum = [&] {
+    word all = 0;
+    for (const card_words& one : totals) all += one.sum();
+    return all;
+  };
   const auto checked = [&](auto way) {
-    const word before = totals.sum();
+    const word before = sum();
     const double time = way();
-    verify(totals.sum() - before == steps * sum_below(step_indices), "the indices of every step");
+    verify(sum() - before == steps * sum_below(step_indices), "the indices of every step");
     return time;
   };
   const auto replay = [&] {
@@ -162,7 +192,7 @@ void graph_step(suite& run) {
     };
     const unsigned begin = start_of(p.index());
     const unsigned end = start_of(p.index() + 1);
-    sum_part<<<(end - begin + 255) / 256, 256, 0, stream>>>(begin, end, totals.on(p));
+    sum_part<<<(end - begin + 255) / 256, 256, 0, stream>>>(begin, end, own_total[p.index()]);
   };
   run.compare(
       "graph_step", "us", [&] { return checked([&] { return microseconds_a_step(replay); }); },
@@ -170,25 +200,22 @@ void graph_step(suite& run) {
       run.on_one_card(at_most(1)));
 }
 
+// A launch costs more once the program has asked for the participant's stream, as the baseline
+// must.
 void launch_and_wait(suite& run) {
   usher::arbiter arbiter;
+  usher::arbiter other;
   const std::vector<participant> parts = run.attach_every_card(arbiter, 4);
-  run.compare(
-      "launch_and_wait", "us",
-      [&] {
-        return microseconds_a_step([&] {
-          for (unsigned step = 0; step < steps; ++step) {
-            for (const participant& p : parts) p.launch_team(do_nothing{});
-            arbiter.wait();
-          }
-        });
-      },
-      [&] {
-        return launch_and_synchronize(parts, [](const participant& p, cudaStream_t stream) {
-          stay_empty<<<p.multiprocessors(), 256, 0, stream>>>();
-        });
-      },
-      run.on_one_card(at_most(1.3)));
+  const std::vector<participant> exposed = run.attach_every_card(other, 4);
+  const auto launch_plainly = [](const participant& p, cudaStream_t stream) {
+    stay_empty<<<p.multiprocessors(), 256, 0, stream>>>();
+  };
+  const std::vector<summary> times =
+      suite::interleave({[&] { return launch_and_synchronize(exposed, launch_plainly); },
+                         [&] { return time_empty_launches(arbiter, parts); },
+                         [&] { return time_empty_launches(other, exposed); }});
+  run.add({"launch_and_wait", "us", times[1], times[0], run.on_one_card(at_most(1.3))});
+  run.add({"launch_and_wait_exposed", "us", times[2], times[0]});
 }
 
 }  // namespace bench

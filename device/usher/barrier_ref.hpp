@@ -55,10 +55,23 @@ class barrier_ref {
   USHER_INLINE barrier_ref(const detail::binding& at, detail::u64 patience, detail::u64 identity)
       : at_{at}, patience_{patience}, identity_{identity} {}
 
-  /// The calling thread arrives, and once all parties have, asks `work` for its next round.
-  [[nodiscard]] USHER_INLINE detail::u64 arrive_and_vote(detail::port work, detail::op code) const {
-    detail::require_own_kind(at_.to);
-    return detail::arrive_and_ask(at_.to, work, code, identity_);
+  /// The calling thread arrives, and once all parties have, asks `work` for its next round. Either
+  /// object's error stops the thread.
+  [[nodiscard]] USHER_INLINE detail::reply arrive_and_vote(detail::port work,
+                                                           detail::op code) const {
+    using namespace detail;
+    require_own_kind(at_.to);
+    require_own_kind(work);
+    const bool shares_channel = at_.to.wire == work.wire;
+    if (!shares_channel) require(work, flush_posts(work));  // an arrival follows only its own
+    reply answer = arrive(at_.to, 0, identity_, {shares_channel ? work.handle : no_object, code});
+    if ((answer.extra & from_sequel) == 0) {
+      require(at_.to, answer);
+      answer = call(work, code, {0, identity_}, memory_order::acquire);
+    }
+    answer.extra &= ~from_sequel;
+    require(work, answer);
+    return answer;
   }
 
   /// Once the whole team has come, one thread calls `arrive` for it, and all get that value.

@@ -34,6 +34,34 @@ class work_queue_ref {
     return drain_within<Scope>(budget.in_nanoseconds(), run);
   }
 
+  /// Drains round after round, far faster than a loop of `drain` and `next_round`. It begins, and
+  /// follows each round, as `next_round` does. Every thread of the team calls it, and calls
+  /// `after_round()` between a finished round and that meeting.
+  ///
+  /// Returns `finished` once a round would have no tasks, or `cancelled`. If any thread's
+  /// `after_round` returns false, all parties return `ok`, and a later call goes on from there.
+  template <task_scope Scope = task_scope::thread, class Run, class AfterRound>
+  USHER_INLINE errc drain_rounds(const team& all, const barrier_ref& meeting, Run&& run,
+                                 AfterRound&& after_round) {
+    using namespace detail;
+    check_run<Run>();
+    static_assert(decides<AfterRound>,
+                  "drain_rounds needs a second function, which takes nothing and returns a bool");
+    require_own_kind(port_.at.to);
+    follows_rounds_ = true;
+    queue_port queue = port_;
+    const auto meet = [&] {
+      const auto verdict = bit_cast<round_verdict>(meeting.gather(all, [&] {
+        return bit_cast<u64>(carry_to_meeting(queue, [&] { return vote(meeting); }));
+      }));
+      queue.round = verdict.round;
+      return static_cast<errc>(verdict.code);
+    };
+    USHER_BLOCK_SHARED workspace_table<Scope> workspaces;
+    return drain_loop<T>{queue, workspaces.mine()}.template run_rounds<Scope>(
+        whole_warp::here(), run, after_round, meet);
+  }
+
   /// Makes the calling thread a consumer, for a loop of its own around `try_pop`.
   USHER_INLINE consumer<T> join() const { return consumer<T>{present_port()}; }
 
@@ -44,7 +72,8 @@ class work_queue_ref {
   /// finished or cancelled, the next one opens, closed, with the tasks from `push_next`. If not,
   /// the round goes on. From now on this ref follows the participant from round to round.
   ///
-  /// Returns how many tasks wait, up to 2^32 - 1. It is zero only if the new round has none.
+  /// Returns how many tasks wait, up to 2^32 - 1. It is zero only if the new round has none,
+  /// the last was cancelled, or a party in `drain_rounds` has asked to stop.
   USHER_INLINE detail::u64 next_round(const team& all, const barrier_ref& meeting) {
     follows_rounds_ = true;
     return meeting.gather(all, [&] { return meet_for_round(meeting); });
@@ -70,34 +99,35 @@ class work_queue_ref {
     return present;
   }
 
+  [[nodiscard]] USHER_INLINE detail::reply vote(const barrier_ref& meeting) const {
+    return meeting.arrive_and_vote(port_.at.to, detail::queue_op::next_round);
+  }
+
   [[nodiscard]] USHER_INLINE detail::u64 meet_for_round(const barrier_ref& meeting) const {
     using namespace detail;
-    const port to = port_.at.to;
-    const auto news = bit_cast<round_news>(meeting.arrive_and_vote(to, queue_op::next_round));
-    require(to, prepare(port_.at));
-    store(&port_.state().met_round, news.round);
-    store(&port_.state().offers, smaller(news.tasks, 8U));  // before anyone reads the status line
-    return news.tasks;
+    const reply answer = vote(meeting);
+    require(port_.at.to, prepare(port_.at));
+    note_round(port_, answer);
+    const bool ends = (answer.extra & (round_flag::was_cancelled | round_flag::must_stop)) != 0;
+    return ends ? 0 : bit_cast<round_news>(answer.value).tasks;
+  }
+
+  template <class Run>
+  USHER_INLINE static void check_run() {
+    static_assert(detail::takes<Run, const T&, worker<T>&>,
+                  "drain needs a function that takes a const T& and an usher::worker<T>&");
   }
 
   template <task_scope Scope, class Run>
   USHER_INLINE errc drain_within(detail::u64 budget, Run& run) const {
     using namespace detail;
-    static_assert(takes<Run, const T&, worker<T>&>,
-                  "drain needs a function that takes a const T& and an usher::worker<T>&");
+    check_run<Run>();
     require_own_kind(port_.at.to);
     // Slow paths take this copy's address, which leaves the caller's parameters in registers.
     const queue_port queue = present_port();
-    if constexpr (Scope == task_scope::block) {
-      USHER_BLOCK_SHARED workspace shared;
-      return drain_loop<T>{queue, shared}.run_by_block(budget, run);
-    } else {
-      USHER_BLOCK_SHARED workspace workspaces[most_warps_in_block];
-      const auto group = whole_warp::here();
-      const u32 width = Scope == task_scope::thread ? size_of(group) : 1;
-      return drain_loop<T>{queue, workspaces[block::rank() / warp_width]}.run_by_warp(group, width,
-                                                                                      budget, run);
-    }
+    USHER_BLOCK_SHARED workspace_table<Scope> workspaces;
+    return drain_loop<T>{queue, workspaces.mine()}.template run_round<Scope>(whole_warp::here(),
+                                                                             budget, run);
   }
 
   detail::queue_port port_{};

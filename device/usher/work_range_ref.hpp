@@ -72,7 +72,7 @@ class work_range_ref {
 
   /// The same, with the calling thread as one party.
   USHER_INLINE bool next_round(const barrier_ref& meeting) const {
-    return meeting.arrive_and_vote(at_.to, detail::range_op::next_round) != 0;
+    return meeting.arrive_and_vote(at_.to, detail::range_op::next_round).value != 0;
   }
 
  private:

@@ -122,17 +122,16 @@ void queue_owner::close() const {
 void queue_owner::reset() const {
   const profiler_range range{"usher::reset"};
   const port to = object_.host().to;
-  const u32 own = load(&round_);
-  const u32 next = present_round() + 1;
+  const u32 next = load(&round_) + 1;
   // After a cancel, workers may still be finishing the tasks that they had begun.
   for (waiter patience;; require(to, patience.pause(to, 0))) {
     const reply answer = call(to, queue_op::reset, {0, next}, memory_order::acq_rel);
     if (answer.code == errc::retry) {
-      drop_idle_tasks(object_, next - 1);
+      drop_idle_tasks(object_, present_round());
       continue;
     }
     require(to, answer);
-    store(&round_, own + 1);
+    store(&round_, next);
     return;
   }
 }

@@ -46,6 +46,7 @@ queue_service::queue_service(const service_setup& setup)
       opened_rounds_{reinterpret_cast<u32*>(setup.pinned + opened_rounds_at)} {
   wire_store(opened_rounds_, 0U);
   wire_store(status_line_, published_);
+  repeat_status(published_);  // the memory may have been another queue's
 }
 
 std::optional<reply> queue_service::handle(const request& asked, reply_address /*from*/,
@@ -76,16 +77,17 @@ reply queue_service::answer(const request& asked, effects& out) {
     case queue_op::cancel:
       // Kernels open rounds faster than a host can aim at one, so any since the last reset will do.
       if (round_ - static_cast<u32>(value) > opened_by_votes_) return {};
+      was_cancelled_ = true;
       if (finished_ && pool_.deferred() != 0) out.discards.push_back(pool_.clear());
       apply_event(queue_letter::cancel, 0, {}, out);
       return {};
     case queue_op::abandon:
-      if (!finished_) apply_event(queue_letter::broken, asked.from, {}, out);
+      if (!finished_ || carriers_.any()) apply_event(queue_letter::broken, asked.from, {}, out);
       return {};
     case queue_op::reset:
       return reset(static_cast<u32>(value));
     case queue_op::next_round:
-      return vote_.ask(value, [this] { return next_round(); });
+      return vote_.ask(value, [&] { return next_round(out); });
     case queue_op::open_producer:
       if (closed_) return {errc::closed};
       producers_[++last_token_] = asked.from;
@@ -202,6 +204,9 @@ errc queue_service::post(caller_id from, u32 index, u64 value, effects& out) {
       row.peak_tasks = std::max(row.peak_tasks, value);
       count_presence(from, -1, out);
       break;
+    case queue_post::carry:
+      note_carried(from, unpack_carried(value));
+      return errc::ok;
     case queue_post::watching:
       accounts_.at(channel_of(from)).watchers += static_cast<i64>(value);
       return errc::ok;
@@ -253,12 +258,13 @@ void queue_service::on_caller_gone(caller_id who, bool failed, effects& out) {
       !is_host(who) && !cancelled_ && (pipes_.look(round_).receivers >> channel & 1) != 0;
   has_trays_ &= is_host(who) ? ~u64{0} : ~(u64{1} << channel);
   pipes_.exclude(channel);
-  if (!finished_ &&
-      (busy_[channel] || pool_.involves(who) || has_trays || produces || might_close)) {
+  if (carriers_[channel] || (!finished_ && (busy_[channel] || pool_.involves(who) || has_trays ||
+                                            produces || might_close))) {
     apply_event(queue_letter::broken, who, {}, out);
   }
 
-  for (channel_set* set : {&members_, &present_, &busy_}) set->reset(channel);
+  for (channel_set* set : {&members_, &present_, &busy_, &carriers_, &next_carriers_})
+    set->reset(channel);
   set_consumer(channel, false);
   accounts_.at(channel) = {};
   update_status(out);
@@ -356,10 +362,21 @@ void queue_service::update_status(effects& out) {
   const queue_status news{round_, phase(), demand, static_cast<u32>(std::min<u64>(stock, 31)),
                           culprit_.value_or(0) & 0x7f'ffff};
   const line latest{pack(news), pool_.directed_mask()};
-  if (latest != published_) wire_store(status_line_, published_ = latest);
+  if (latest != published_) publish(latest);
   if (out.time != 0 && pool_.queued() != traced_depth_) {
     out.trace(trace_record::kind::depth, 0, traced_depth_ = pool_.queued());
   }
+}
+
+void queue_service::publish(line status) {
+  published_ = status;
+  if (finished_ && carriers_.any()) repeat_status(status);
+  wire_store(status_line_, status);
+}
+
+void queue_service::repeat_status(line status) {
+  for (u32 which = 0; which < end_lines; ++which)
+    wire_store(status_line_ + end_line_at(which) / sizeof(line), status);
 }
 
 reply queue_service::transfer(bulk_request asked, std::span<std::byte> into, effects& /*out*/) {
@@ -380,7 +397,9 @@ occupancy queue_service::describe() const {
     }
   }
   state.depth = pool_.queued() + (cancelled_ ? 0 : pipes_.look(round_).tasks);
-  state.stuck = !state.waiters.empty() && state.holders.empty() && !tree_.spans_machines();
+  // Workers in `drain_rounds` stay present after the end, while the program does what it will.
+  state.stuck =
+      !state.waiters.empty() && state.holders.empty() && !finished_ && !tree_.spans_machines();
   return state;
 }
 

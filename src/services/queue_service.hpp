@@ -36,6 +36,7 @@ class queue_service final : public service {
     i64 visits = 0;    // entries less exits, which may be posted out of order
     i64 watchers = 0;  // host threads that wait for the round to end
     u64 idle_since = 0;
+    u32 carried = 0;  // the tasks that it has announced for the next meeting
   };
 
   reply answer(const request& asked, effects& out);
@@ -50,7 +51,9 @@ class queue_service final : public service {
 
   // queue_service_rounds.cpp
   reply reset(u32 round);
-  reply next_round();
+  reply next_round(effects& out);
+  void note_carried(caller_id who, carried brought);
+  u64 admit_carried(effects& out);
   void start_round(u32 round);
   reply list_piece(bulk_request asked, std::span<std::byte> into);
 
@@ -59,6 +62,8 @@ class queue_service final : public service {
 
   /// Draws the consequences of a step, and writes the status line.
   void update_status(effects& out);
+  void publish(line status);
+  void repeat_status(line status);
 
   [[nodiscard]] queue_phase phase() const;
   [[nodiscard]] bool is_idle() const;
@@ -99,6 +104,11 @@ class queue_service final : public service {
   u32 takers_ = 1;         // how many of those there are, or one
   channel_set present_;
   channel_set busy_;
+
+  channel_set carriers_;        // those in `drain_rounds`, as of the last meeting
+  channel_set next_carriers_;   // those that have announced themselves for the next
+  bool must_stop_ = false;      // one of them has asked to
+  bool was_cancelled_ = false;  // in this round, even if after its end
 
   std::array<account, max_channels> accounts_{};
   queue_report report_;

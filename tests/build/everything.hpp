@@ -134,7 +134,11 @@ struct everything {
            usher::errc::timed_out) {
     }
     usher::work_queue_ref<int> later = thread_tasks;
-    bins[indices].add(visited + later.next_round(all, meeting));
+    visited += later.next_round(all, meeting);
+    later.drain_rounds(
+        all, meeting, [&](int /*task*/, usher::worker<int>& /*worker*/) { ++visited; },
+        [] { return true; });
+    bins[indices].add(visited);
   }
 
   /// Each task is a height, and the root of a full binary tree.

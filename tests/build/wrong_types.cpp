@@ -43,6 +43,11 @@ void wrong_functions(const usher::participant& who, const usher::work_queue<int>
   // expect: drain needs a function that takes a const T& and an usher::worker<T>&
   queue.drain([](const int&) {});
 
+  // expect: drain_rounds needs a second function, which takes nothing and returns a bool
+  who.launch_team([](const usher::team& all) {
+    usher::work_queue_ref<int>{}.drain_rounds(all, {}, [](int, usher::worker<int>&) {}, [] {});
+  });
+
   // expect: push_n needs a function that takes an int and returns a task
   worker.push_n(2, [](int) {});
 

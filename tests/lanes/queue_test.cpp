@@ -75,8 +75,10 @@ struct queue_rig : lane_rig {
         note(mine, participant_of(warp));
         run(mine, worker);
       };
-      const errc outcome = detail::drain_loop<Task>{port, workspaces.at(warp)}.run_by_warp(
-          group, by_thread ? detail::size_of(group) : 1, budget, on_task);
+      detail::drain_loop<Task> loop{port, workspaces.at(warp)};
+      const errc outcome =
+          by_thread ? loop.template run_round<usher::task_scope::thread>(group, budget, on_task)
+                    : loop.template run_round<usher::task_scope::warp>(group, budget, on_task);
       if (outcome == errc::finished) finished = true;
     };
     lane_rig::run(on_lane, masks);
@@ -228,8 +230,8 @@ TEST_CASE("a warp that has lost its last lanes refuses to drain", "[lanes]") {
   detail::workspace workspace{};
   const auto nothing = [](const small_task& /*task*/, auto& /*worker*/) {};
   const auto drain = [&](lane_group group) {
-    detail::drain_loop<small_task>{port, workspace}.run_by_warp(group.only(all_lanes), warp_lanes,
-                                                                detail::never, nothing);
+    detail::drain_loop<small_task>{port, workspace}.run_round<usher::task_scope::thread>(
+        group.only(all_lanes), detail::never, nothing);
   };
   CHECK(error_from([&] { simulated_warp{}.run(0xff, drain); }) == errc::mismatch);
 }

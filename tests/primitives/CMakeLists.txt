@@ -37,7 +37,7 @@ usher_add_portable_test(queue_test
 usher_add_portable_test(mail_test
   SOURCES directed_test.cpp local_buffer_test.cpp mailbox_test.cpp)
 usher_add_portable_test(step_test
-  SOURCES going_on_test.cpp rounds_test.cpp tiles_test.cpp)
+  SOURCES drain_rounds_test.cpp going_on_test.cpp rounds_test.cpp tiles_test.cpp)
 
 # It reads its memory from /proc.
 if(WIN32)

@@ -2,39 +2,12 @@
 #include <array>
 #include <thread>
 
-#include "primitives/step_kernels.hpp"
+#include "primitives/colony.hpp"
 #include "services/round_vote.hpp"
 #include "support/checks.hpp"
 
 namespace test {
 namespace {
-
-constexpr u64 tree_size(u32 depth) { return (u64{2} << depth) - 1; }
-
-/// A queue of creatures, and the count of each round's tasks.
-struct colony {
-  colony(rig& on, u64 rounds)
-      : where{on},
-        queue{on.arbiter},
-        meeting{on.arbiter, on.participants.size()},
-        runs{on.arbiter, rounds} {}
-
-  [[nodiscard]] step_queue on(const usher::participant& p, u64 steps = 0,
-                              usher::duration budget = no_hurry, u32 send_to = ~0U) const {
-    return {queue.ref(p), meeting.ref(p), runs.ref(p), steps, budget, send_to};
-  }
-
-  void run(u64 steps = 0, usher::duration budget = no_hurry, u32 send_to = ~0U) const {
-    for (const usher::participant& p : where.participants)
-      launch_team(p, on(p, steps, budget, send_to));
-    where.arbiter.wait();
-  }
-
-  rig& where;
-  usher::work_queue<creature> queue;
-  usher::barrier meeting;
-  usher::atomic_array<u64> runs;
-};
 
 TEST_CASE("a team opens each round of a range, and a round that a budget cut short goes on") {
   rig rig;

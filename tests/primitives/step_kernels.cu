@@ -12,7 +12,16 @@ USHER_TEST_TEAM_KERNEL(visit_tiles<usher::task_scope::warp>);
 USHER_TEST_TEAM_KERNEL(visit_tiles<usher::task_scope::block>);
 USHER_TEST_TEAM_KERNEL(step_range);
 USHER_TEST_TEAM_KERNEL(step_queue);
+USHER_TEST_TEAM_KERNEL(drain_steps<usher::task_scope::thread>);
+USHER_TEST_TEAM_KERNEL(drain_steps<usher::task_scope::warp>);
+USHER_TEST_TEAM_KERNEL(drain_steps<usher::task_scope::block>);
 USHER_TEST_TEAM_KERNEL(sum_slice);
+// Capped, so that the team has a warp for every workspace.
+template <>
+void launch_team(const usher::participant& who, const drain_between& kernel,
+                 usher::team_shape shape) {
+  who.launch_team(kernel, shape);
+}
 
 usher::work_range_ref next_round(const usher::work_range& range, const usher::participant& who,
                                  const usher::barrier& meeting) {

@@ -72,6 +72,19 @@ struct creature {
   u32 depth;
 };
 
+/// Counts a creature in its round, and pushes what follows from it.
+USHER_HOST_DEVICE inline void live(const creature& one, usher::worker<creature>& worker,
+                                   const usher::atomic_array_ref<u64>& runs, u32 send_to,
+                                   u32 litter) {
+  runs[one.born_in].add(1);
+  for (u32 copy = 0; one.rounds != 0 && copy < litter; ++copy)
+    worker.push_next({one.born_in + 1, one.rounds - 1, one.depth});
+  if (one.depth == 0) return;
+  const creature child{one.born_in, 0, one.depth - 1};
+  worker.push(child);
+  send_to == ~0U ? worker.push(child) : worker.push_to(send_to, child);
+}
+
 /// Runs up to `steps` rounds, or with none, drains once. Counts the tasks of each round in `runs`.
 struct step_queue {
   usher::work_queue_ref<creature> queue;
@@ -88,17 +101,79 @@ struct step_queue {
     do {
       static_cast<void>(
           present.drain_for(budget, [&](const creature& one, usher::worker<creature>& worker) {
-            runs[one.born_in].add(1);
-            for (u32 copy = 0; one.rounds != 0 && copy < litter; ++copy)
-              worker.push_next({one.born_in + 1, one.rounds - 1, one.depth});
-            if (one.depth == 0) return;
-            const creature child{one.born_in, 0, one.depth - 1};
-            worker.push(child);
-            send_to == ~0U ? worker.push(child) : worker.push_to(send_to, child);
+            live(one, worker, runs, send_to, litter);
           }));
     } while (step++ < steps && present.next_round(all, meeting) != 0);
   }
 };
+
+/// What the last thread of a team does after one of its rounds.
+enum class interlude : u8 { none, stop, cancel, fail, pause };
+
+/// The same in `drain_rounds`. Each thread adds one to `ends` at the number of its result, and
+/// each team counts its calls of `after_round` in `steps`.
+template <usher::task_scope Scope>
+struct drain_steps {
+  usher::work_queue_ref<creature> queue;
+  usher::barrier_ref meeting;
+  usher::atomic_array_ref<u64> runs;
+  usher::atomic_array_ref<u32> ends;
+  usher::atomic_ref<u64> steps;
+  u32 send_to = ~0U;
+  u32 litter = 1;
+  u32 first_born = 0;  // the round that the launch starts with
+  interlude act = interlude::none;
+  u32 act_after = 0;              // this round
+  usher::buffer_ref<u64> gate{};  // a pause sets its first word, and lasts until the second is set
+
+  USHER_HOST_DEVICE void operator()(const usher::team& all) const {
+    using namespace usher::detail;
+    auto present = queue;
+    u32 step = 0;
+    const bool speaks = Scope == usher::task_scope::thread ||
+                        block::rank() % (Scope == usher::task_scope::warp ? 32 : 1024) == 0;
+    const auto run = [&](const creature& one, usher::worker<creature>& worker) {
+      // No task runs in another round than its own.
+      if (speaks && one.born_in == first_born + step) live(one, worker, runs, send_to, litter);
+    };
+    const errc end = present.template drain_rounds<Scope>(all, meeting, run, [&] {
+      const bool is_last = all.rank() + 1 == all.size();
+      if (is_last) steps.fetch_add(1);
+      return step++ != act_after || !is_last || perform();
+    });
+    ends[static_cast<u64>(end)].add(1);
+  }
+
+  [[nodiscard]] USHER_HOST_DEVICE bool perform() const {
+    if (act == interlude::fail) runs[runs.size()].add(1);
+    if (act == interlude::cancel) queue.cancel();
+    if (act == interlude::pause) {
+      poke(gate[0], 1);
+      while (peek(gate[1]) == 0) pause_for(20'000);
+    }
+    return act != interlude::stop;
+  }
+};
+
+/// After the first round of `queue`, the same team drains `side`.
+struct drain_between {
+  usher::work_queue_ref<creature> queue;
+  usher::work_queue_ref<creature> side;
+  usher::barrier_ref meeting;
+  usher::atomic_array_ref<u64> runs;
+
+  USHER_HOST_DEVICE void operator()(const usher::team& all) const {
+    auto present = queue;
+    const auto run = [&](const creature& one, usher::worker<creature>& worker) {
+      live(one, worker, runs, ~0U, 1);
+    };
+    present.drain_rounds(all, meeting, run, [&] { return side.drain(run) == errc::finished; });
+  }
+};
+
+template <>
+void launch_team(const usher::participant& who, const drain_between& kernel,
+                 usher::team_shape shape);
 
 /// A slice of a long sum. A participant that `fails` does so once it has taken an index.
 struct sum_slice {

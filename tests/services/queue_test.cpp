@@ -32,6 +32,45 @@ std::vector<u32> take_all(queue_rig& queue) {
 
 }  // namespace
 
+TEST_CASE("carried tasks get their credit as the round opens, before their carrier is answered") {
+  constexpr u64 two_parties = 2;
+  queue_rig queue;
+  queue.ask(host, queue_op::close, first_round);
+  REQUIRE(queue.published().phase == queue_phase::finished);
+  queue.post(0, queue_post::carry, pack(carried{0, 0, 0}));
+  queue.post(1, queue_post::carry, pack(carried{40, 2, 0}));
+  const reply first = queue.ask(0, queue_op::next_round, two_parties);
+  CHECK(bit_cast<round_news>(first.value).tasks == 40);
+  CHECK(first.extra == 0);
+  CHECK(queue.published().phase == queue_phase::running);
+  CHECK(queue.ask(1, queue_op::next_round, two_parties).value == first.value);
+  CHECK(queue.settle(0, 1) == errc::protocol_error);
+  REQUIRE(queue.settle(1, 1) == errc::ok);
+  REQUIRE(queue.published().phase == queue_phase::finished);
+
+  SECTION("a carrier that goes between rounds breaks the queue") {
+    queue.logic.on_caller_gone(queue.id(1), true, queue.out);
+    CHECK(queue.published().phase == queue_phase::broken);
+  }
+  SECTION("so does one that an exception leaves") {
+    queue.ask(1, queue_op::abandon);
+    CHECK(queue.published().phase == queue_phase::broken);
+  }
+  SECTION("a reset that was aimed before a round opened is not taken for done") {
+    CHECK(queue.ask(host, queue_op::reset, first_round + 1).code == errc::not_finished);
+  }
+  SECTION("a cancel drops what is announced before it and after it") {
+    queue.post(0, queue_post::carry, pack(carried{3, 1, 0}));
+    queue.ask(host, queue_op::cancel, first_round);
+    queue.post(1, queue_post::carry, pack(carried{5, 1, 0}));
+    const reply answer = queue.ask(0, queue_op::next_round, two_parties);
+    CHECK(bit_cast<round_news>(answer.value).tasks == 0);
+    CHECK(answer.extra == round_flag::was_cancelled);
+    queue.logic.on_caller_gone(queue.id(1), true, queue.out);
+    CHECK(queue.published().phase == queue_phase::finished);
+  }
+}
+
 TEST_CASE("a round of many tasks goes out without crumbs, and one of few in small shares") {
   const auto [count, least] = GENERATE(table<u32, u32>({{1000, 32}, {7, 1}}));
   queue_rig queue;

@@ -36,20 +36,6 @@ USHER_OUTLINE reply arrive(port to, u32 kind, u64 value, sequel then = {}) {
   return call_and_wait(to, barrier_op::await, {0, answer.value}, never);
 }
 
-/// Arrives as one party, and when all have, makes a request to `target` and returns its value.
-/// Either object's error stops the thread.
-USHER_INLINE u64 arrive_and_ask(port meeting, port target, op code, u64 value) {
-  require_own_kind(target);
-  const bool shares_channel = meeting.wire == target.wire;
-  reply answer = arrive(meeting, 0, value, {shares_channel ? target.handle : no_object, code});
-  if ((answer.extra & from_sequel) == 0) {
-    require(meeting, answer);
-    answer = call(target, code, {0, value}, memory_order::acquire);
-  }
-  answer.extra &= ~from_sequel;
-  return require(target, answer);
-}
-
 inline constexpr u32 most_team_blocks = 8192;
 
 struct team_meeting {

@@ -14,4 +14,7 @@ concept takes = requires(Function& function, Arguments... arguments) {
 template <class Function, class Index, class Result>
 concept makes = requires(Function& function, void (&accept)(Result)) { accept(function(Index{})); };
 
+template <class Function>
+concept decides = requires(Function& function, bool answer) { answer = function(); };
+
 }  // namespace usher::detail

@@ -2,20 +2,31 @@
 #pragma once
 
 #include <usher/detail/queue_holder.hpp>
-#include <usher/detail/queue_upkeep.hpp>
+#include <usher/detail/queue_rounds.hpp>
+#include <usher/task_scope.hpp>
 #include <usher/worker.hpp>
 
 namespace usher::detail {
 
-/// Frees a workspace on the way out, and breaks the queue if that way is an exception.
+/// The counts of a block's workspaces.
+template <task_scope Scope>
+struct workspace_table {
+  workspace each[Scope == task_scope::block ? 1 : most_warps_in_block];
+
+  USHER_INLINE workspace& mine() {
+    return each[Scope == task_scope::block ? 0 : block::rank() / warp_width];
+  }
+};
+
+/// If an exception leaves a worker with its workspace open, this breaks the queue and frees that.
 class workspace_guard {
  public:
   USHER_INLINE workspace_guard(const queue_port& queue, const workspace& mine, bool leader)
       : queue_{queue}, workspace_{mine}, leader_{leader}, holder_{queue.at.to, true} {}
 
   USHER_INLINE ~workspace_guard() {
-    if (!leader_ || workspace_.memory == nullptr) return;
-    if (exceptions_in_flight() > exceptions_) abandon_queue(queue_);
+    if (on_gpu || !leader_ || workspace_.memory == nullptr) return;
+    abandon_queue(queue_);
     release_workspace(queue_.at.to, workspace_);
   }
 
@@ -27,7 +38,6 @@ class workspace_guard {
   const workspace& workspace_;
   bool leader_;
   task_holder holder_;
-  int exceptions_ = exceptions_in_flight();
 };
 
 template <class T>
@@ -36,12 +46,94 @@ class drain_loop {
   USHER_INLINE drain_loop(const queue_port& queue, workspace& shared)
       : q_{queue}, workspace_{shared} {}
 
-  /// A warp runs up to `width` tasks at a time. With a width of one, all its lanes run the task.
+  /// Works until the round or the budget ends.
+  template <task_scope Scope, class Lanes, class Run>
+  USHER_INLINE errc run_round(Lanes group, u64 budget, Run& run) {
+    require_whole_worker<Scope>(group);
+    const bool owns = owns_workspace<Scope>();
+    const errc opened = owns ? open_workspace(group, q_, workspace_, budget) : errc::ok;
+    const workspace_guard guard{q_, workspace_, owns && leads(group)};
+    return leave<Scope>(group, run_tasks<Scope>(group, opened, run));
+  }
+
+  /// Works through round after round. `meet` brings the whole team to the meeting, and moves the
+  /// port on to the round that follows. It returns `retry` if that round is to be run.
+  template <task_scope Scope, class Lanes, class Run, class AfterRound, class Meet>
+  USHER_INLINE errc run_rounds(Lanes group, Run& run, AfterRound& after_round, Meet meet) {
+    require_whole_worker<Scope>(group);
+    const bool owns = owns_workspace<Scope>();
+    if (owns) edit(group, [&] { workspace_ = workspace{}; });
+    const workspace_guard guard{q_, workspace_, owns && leads(group)};
+    // The others would wait at the meeting for a thread that has left, so the participant fails.
+    unwinding_guard leaving{[to = q_.at.to] { record(to, {errc::peer_failed, to.handle, 0}); }};
+    for (bool goes_on = true;;) {
+      count_carried(group, q_, owns ? workspace_.outbox : 0, goes_on);
+      const errc verdict = meet();
+      if (owns) unload_carried(group, q_, workspace_, verdict == errc::cancelled);
+      if (verdict != errc::retry) {
+        leaving.dismiss();
+        return close<Scope>(group, verdict);
+      }
+      last_tick_ = cycles();
+      const errc begun =
+          owns ? begin_round(group, q_, workspace_, width_of<Scope>(group)) : errc::ok;
+      const errc end = run_tasks<Scope>(group, begun, run);
+      if (end != errc::finished || !carries<Scope>(group)) leave<Scope>(group, end);
+      if (end == errc::finished) goes_on = after_round();
+      require_whole_worker<Scope>(group);
+    }
+  }
+
+ private:
+  static constexpr u32 stride = stride_of<T>;
+
+  /// What a worker runs next, or in `cause`, why it stops.
+  struct next_tasks {
+    errc cause;
+    u32 count;
+    char* task;  // this lane's; a lane without one gets the last
+  };
+
+  /// A block's workspace belongs to its first warp.
+  template <task_scope Scope>
+  USHER_INLINE static bool owns_workspace() {
+    return Scope != task_scope::block || block::rank() < warp_width;
+  }
+
+  /// How many tasks a worker runs at a time. If one, all its threads run that task.
+  template <task_scope Scope, class Lanes>
+  USHER_INLINE static u32 width_of(Lanes group) {
+    return Scope == task_scope::thread ? size_of(group) : 1;
+  }
+
+  template <task_scope Scope, class Lanes>
+  USHER_INLINE void require_whole_worker(Lanes group) const {
+    if constexpr (Scope == task_scope::block) {
+      require_whole_block(q_.at.to);
+    } else {
+      require_whole_group(group, q_.at.to);
+    }
+  }
+
+  template <task_scope Scope, class Lanes>
+  [[nodiscard]] USHER_INLINE bool carries(Lanes group) const {
+    const bool does = workspace_.carries;
+    require_whole_worker<Scope>(group);  // all have read it before `close` can change it
+    return does;
+  }
+
+  /// Runs tasks while the `cause` is `ok`, and gives the one that ends this to the whole worker.
+  template <task_scope Scope, class Lanes, class Run>
+  USHER_INLINE errc run_tasks(Lanes group, errc cause, Run& run) {
+    if constexpr (Scope == task_scope::block) {
+      return run_by_block(group, cause, run);
+    } else {
+      return run_by_warp(group, width_of<Scope>(group), cause, run);
+    }
+  }
+
   template <class Lanes, class Run>
-  USHER_INLINE errc run_by_warp(Lanes group, u32 width, u64 budget, Run& run) {
-    require_whole_group(group, q_.at.to);
-    errc cause = open_workspace(group, q_, workspace_, budget);
-    const workspace_guard guard{q_, workspace_, leads(group)};
+  USHER_INLINE errc run_by_warp(Lanes group, u32 width, errc cause, Run& run) {
     worker<T> helper{q_, workspace_, 0};
     while (cause == errc::ok) {
       const next_tasks next = choose(group, width);
@@ -56,66 +148,50 @@ class drain_loop {
       group.sync();
       require_whole_group(group, q_.at.to);
     }
-    return conclude(cause, has_ended(cause) ? close(group) : cause);
+    return cause;
   }
 
-  /// The block's first warp keeps the workspace, and the whole block runs each task.
-  template <class Run>
-  USHER_INLINE errc run_by_block(u64 budget, Run& run) {
+  template <class Lanes, class Run>
+  USHER_INLINE errc run_by_block(Lanes group, errc first, Run& run) {
     USHER_BLOCK_SHARED char* task;
     USHER_BLOCK_SHARED errc cause;
-    const auto group = whole_warp::here();
-    const bool keeps_workspace = block::rank() < warp_width;
-    require_whole_block(q_.at.to);
-    errc mine = keeps_workspace ? open_workspace(group, q_, workspace_, budget) : errc::ok;
-    const workspace_guard guard{q_, workspace_, keeps_workspace && leads(group)};
     worker<T> helper{q_, workspace_, 0};
     for (;;) {
-      if (keeps_workspace) {
-        const next_tasks next = mine == errc::ok ? choose(group, 1) : next_tasks{mine, 0, nullptr};
-        mine = next.cause;
-        if (mine == errc::ok) probe_deque(group);
-        if (has_ended(mine)) mine = conclude(mine, close(group));
+      if (owns_workspace<task_scope::block>()) {
+        const next_tasks next =
+            first == errc::ok ? choose(group, 1) : next_tasks{first, 0, nullptr};
+        if (next.cause == errc::ok) probe_deque(group);
         if (leads(group)) {
           task = next.task;
-          cause = mine;
+          cause = next.cause;
         }
       }
       require_whole_block(q_.at.to);
-      if (cause != errc::ok) break;
+      if (cause != errc::ok) return cause;
       const padded<T> held = task_at(task);
       require_whole_block(q_.at.to);
       run(held.task, helper);
       require_whole_block(q_.at.to);
     }
-    mine = conclude(cause, has_ended(cause) ? errc::ok : cause);
-    require_whole_block(q_.at.to);
-    return mine;
   }
 
- private:
-  static constexpr u32 stride = stride_of<T>;
-
-  /// What a worker runs next, or in `cause`, why it stops.
-  struct next_tasks {
-    errc cause;
-    u32 count;
-    char* task;  // this lane's; a lane without one gets the last
-  };
-
-  USHER_INLINE static bool has_ended(errc cause) {
-    return cause == errc::finished || cause == errc::cancelled || cause == errc::timed_out;
+  /// Returns how the round or the budget ended. Any other cause stops the thread.
+  template <task_scope Scope, class Lanes>
+  USHER_INLINE errc leave(Lanes group, errc cause) {
+    if (cause != errc::finished && cause != errc::cancelled && cause != errc::timed_out)
+      stop(q_.at.to, cause, workspace_.culprit);
+    return close<Scope>(group, cause);
   }
 
-  template <class Lanes>
-  USHER_INLINE errc close(Lanes group) {
-    const errc cause = empty_outbox(group, q_, workspace_, false);
-    return cause == errc::ok ? close_workspace(group, q_, workspace_) : cause;
-  }
-
-  /// Returns how the round ended, unless there is `trouble`, which stops the thread.
-  [[nodiscard]] USHER_INLINE errc conclude(errc outcome, errc trouble) const {
-    if (trouble != errc::ok) stop(q_.at.to, trouble, workspace_.culprit);
+  /// Hands back the worker's tasks and its workspace, and returns `outcome`.
+  template <task_scope Scope, class Lanes>
+  USHER_INLINE errc close(Lanes group, errc outcome) {
+    if (owns_workspace<Scope>()) {
+      errc cause = empty_outbox(group, q_, workspace_, false);
+      if (cause == errc::ok) cause = close_workspace(group, q_, workspace_);
+      if (cause != errc::ok) stop(q_.at.to, cause, workspace_.culprit);
+    }
+    if constexpr (Scope == task_scope::block) require_whole_block(q_.at.to);
     return outcome;
   }
 

@@ -111,8 +111,7 @@ USHER_INLINE errc refresh_status(const queue_port& q, u64 slack) {
   const u32 me = to.self->channel_index;
   const bool live = !is_stale(to);
   const line pipes = wire_load(reinterpret_cast<const line*>(q.pinned + pipe_status_at));
-  // Pairs with the arbiter's store: who sees the end sees what the tasks wrote.
-  const line seen = wire_load_acquire(reinterpret_cast<const line*>(q.pinned));
+  const line seen = q.read_status();
   if (live) {
     const queue_status news = unpack_queue_status(seen.first);
     const bool directed = me < max_participants && (seen.second >> me & 1) != 0;
@@ -141,15 +140,14 @@ USHER_OUTLINE reply round_status(const queue_port& q, u64 slack) {
   // The usual case takes one trip to memory, since these loads all overlap.
   const u64 renewed = load(&q.state().next_poll);
   queue_status news = unpack_queue_status(load(&q.state().status));
-  if (!needs_health_check(q.at.to) && news.round == q.round && news.phase == queue_phase::running &&
-      !is_due(renewed, slack))
-    return {};
-
-  const errc renewal = refresh_status(q, slack);
-  if (renewal == errc::stale_ref) return {renewal};
-  const bool fresh = renewal == errc::ok;
-  news = unpack_queue_status(load(&q.state().status));
-  if (const errc cause = check_health(q.at.to); cause != errc::ok) return {cause};
+  bool fresh = false;
+  if (needs_health_check(q.at.to) || is_due(renewed, slack)) {
+    const errc renewal = refresh_status(q, slack);
+    if (renewal == errc::stale_ref) return {renewal};
+    fresh = renewal == errc::ok;
+    news = unpack_queue_status(load(&q.state().status));
+    if (const errc cause = check_health(q.at.to); cause != errc::ok) return {cause};
+  }
   const i32 rounds_since = static_cast<i32>(news.round - q.round);
   if (news.phase == queue_phase::unknown || rounds_since < 0) return {};
   if (rounds_since == 0 &&

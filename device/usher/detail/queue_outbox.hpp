@@ -86,6 +86,13 @@ USHER_INLINE u32 sole_destination(Lanes group, outbox_view box) {
   return any_of(group, differences != 0) ? sent_on : first;
 }
 
+/// Whether the outbox may stay as it is until the next round opens.
+template <class Lanes>
+USHER_INLINE bool carries_outbox(Lanes group, const workspace& own) {
+  return own.carries && own.outbox != 0 &&
+         sole_destination(group, {own.memory, own.outbox}) == next_round_only;
+}
+
 /// Sends an outbox that is all for one pipe in bulk, until the pipe overflows. The tasks that went
 /// are marked `sent_on`, and the reply's value is their number.
 template <class Lanes>

@@ -21,6 +21,9 @@
 //  4. Hence a round is finished exactly when the queue is closed, no producer is open, the arbiter
 //     has no task, no chunk is lent out, no credit is out and the pipes are empty. Chunks count
 //     because `submit` is a post, which a later `settle` or `close` can overtake.
+//  5. Only a worker in `drain_rounds` keeps tasks for the next round in its own memory: it carries
+//     them. They need no credit until that round opens. Its team posts their number before it
+//     arrives at the meeting, and the arbiter lends the credit as it opens the round.
 #pragma once
 
 #include <usher/detail/pipe_protocol.hpp>
@@ -28,7 +31,6 @@
 namespace usher::detail {
 
 inline constexpr u32 max_task_bytes = 256;
-inline constexpr u32 status_bytes = 256;
 inline constexpr u32 chunk_bytes = 8192;
 
 /// A task's destination is a participant's index, or one of these.
@@ -38,6 +40,14 @@ inline constexpr u32 next_round_only = 254;
 /// Where the second status line is. A GPU's reads of one cache line of pinned memory go one at a
 /// time.
 inline constexpr u32 pipe_status_at = 128;
+
+/// For that reason, too, the end of a round in `drain_rounds` is repeated in lines that few
+/// participants share.
+inline constexpr u32 end_lines = 8;
+USHER_INLINE constexpr u32 end_line_at(u32 participant) {
+  return 256 + participant % end_lines * 128;
+}
+inline constexpr u32 status_bytes = end_line_at(0) + end_lines * 128;
 
 /// Where in the status lines the arbiter counts the rounds that `next_round` has opened. With those
 /// of its own `reset` calls, that tells an owner the present round.
@@ -55,7 +65,7 @@ enum class queue_op : u8 {
   settle,
   close,
   cancel,
-  reset,
+  reset,  // the value is the new round, counted in that way
   open_producer,
   close_producer,
   abandon = 9 | op::after_faults,
@@ -182,6 +192,29 @@ struct round_news {
   u32 tasks;  // that wait in it, or as many as fit here
 };
 
+/// The flags in the `extra` of that reply.
+struct round_flag {
+  static constexpr u32 has_pooled = 1;     // some of the tasks are in the arbiter's pool
+  static constexpr u32 was_cancelled = 2;  // so carried tasks are dropped, and get no credit
+  static constexpr u32 must_stop = 4;      // a team in `drain_rounds` has asked for that
+};
+
+/// What workers in `drain_rounds` bring to a meeting. They add theirs up in one word.
+struct carried {
+  u32 tasks;    // 24 bits
+  u32 workers;  // 20 bits: those that have any
+  u32 stops;    // 20 bits: the warps that want no further round
+};
+
+USHER_INLINE constexpr u64 pack(carried c) {
+  return u64{c.tasks} << 40 | u64{c.workers} << 20 | c.stops;
+}
+
+USHER_INLINE constexpr carried unpack_carried(u64 word) {
+  return {static_cast<u32>(word >> 40), static_cast<u32>(word >> 20 & low_bits(20)),
+          static_cast<u32>(word & low_bits(20))};
+}
+
 /// The index of a post to a queue. The comment gives its value.
 enum class queue_post : u8 {
   submit,     // a chunk's number
@@ -191,6 +224,7 @@ enum class queue_post : u8 {
   entered,    // nothing: the participant has gained its first worker
   left,       // the high-water mark of its tasks: it has lost its last
   watching,   // 1 or -1: a host thread begins or ends its wait for the round
+  carry,      // a team's `carried`: it is about to arrive at the meeting
 };
 
 }  // namespace usher::detail

@@ -36,7 +36,7 @@ USHER_INLINE constexpr u32 deques_for(bool is_gpu, u32 processors) {
 /// search of a graph needs that: newest first, it follows long ways before short ones, and its work
 /// can grow exponentially. In a crowded round they go newest first, which bounds a search of a
 /// tree.
-enum class kept_order : u32 {
+enum class kept_order : u8 {
   oldest_first,
   behind_pool,  // the same, and a CPU's new ones must queue up behind those that the arbiter holds
   newest_first,
@@ -63,6 +63,7 @@ struct alignas(256) queue_state {
   u32 workers;                // warps in `drain` and `consumer`s, busy or idle
   u32 credit_round;           // the round that the credits belong to
   u32 met_round;              // the round that the participant's last `next_round` led to
+  u64 carrying;               // the sum of the `carried` that warps bring to the next meeting
 
   alignas(128) u64 linger;  // until when the participant lingers, or zero
   u64 next_flush;           // when idle workers next look for part-filled trays
@@ -90,6 +91,15 @@ struct queue_port {
   }
   [[nodiscard]] USHER_INLINE kept_order order() const {
     return static_cast<kept_order>(load(&state().order));
+  }
+  /// Reads the status line, or one that repeats it, over the bus. Pairs with the arbiter's store:
+  /// who sees the end sees what the tasks wrote.
+  [[nodiscard]] USHER_INLINE line read_status(u32 offset = 0) const {
+    return wire_load_acquire(reinterpret_cast<const line*>(pinned + offset));
+  }
+  [[nodiscard]] USHER_INLINE bool is_finished_by(u64 status) const {
+    const queue_status news = unpack_queue_status(status);
+    return news.round == round && news.phase == queue_phase::finished;
   }
   [[nodiscard]] USHER_INLINE u32 nearest_deque() const { return processor_identity() % deques; }
   [[nodiscard]] USHER_INLINE u32 random_deque(u32 seed) const {
@@ -148,10 +158,34 @@ USHER_INLINE void gain_credit(const queue_port& q, u32 round, u32 units) {
   add(&state.activity, one_credit + units);
 }
 
+/// In a short round the participants settle at about the same time. So in `drain_rounds`, one that
+/// has no work watches for the end for this long, without a pause.
+inline constexpr u64 watch_time = 8'000;
+
+/// Puts off the next refresh, whose reads would hold up a fence, and whose worker would be the last
+/// to hear of the end. Returns when the watch is to stop.
+USHER_INLINE u64 begin_watch(const queue_port& q) {
+  const u64 until = now() + watch_time;
+  fetch_max(&q.state().next_poll, until - watch_time / 2);
+  return until;
+}
+
+/// A refresh that crosses the store may put older news over it, which the next refresh mends.
+USHER_INLINE void watch_for_end(const queue_port& q, u64 until) {
+  const u32 mine = end_line_at(q.at.to.self->channel_index);
+  do {
+    const u64 seen = q.read_status(mine).first;
+    if (!q.is_finished_by(seen)) continue;
+    store_release(&q.state().status, seen);  // as in refresh_status
+    return;
+  } while (now() < until);
+}
+
 /// Gives up `units` of activity. Whoever brings the count to zero returns the participant's
 /// credits. Units and credits share a word, so one compare_swap both sees that no unit has appeared
 /// and claims the credits.
-USHER_OUTLINE errc release_activity(const queue_port& q, u32 units, u64 tasks_run) {
+USHER_OUTLINE errc release_activity(const queue_port& q, u32 units, u64 tasks_run,
+                                    bool watches = false) {
   queue_state& state = q.state();
   if (tasks_run != 0) add(&state.tasks_run, tasks_run);
   fence_local();  // pairs with the compare_swap below: the count and the tasks' writes go first
@@ -161,7 +195,10 @@ USHER_OUTLINE errc release_activity(const queue_port& q, u32 units, u64 tasks_ru
   if (static_cast<u32>(left) != 0 || left == 0 || !compare_swap(&state.activity, left, u64{0}))
     return errc::ok;
   const operands account{static_cast<u32>(left >> 32), exchange(&state.tasks_run, u64{0})};
-  return call(q.at.to, queue_op::settle, account, memory_order::release).code;
+  const u64 until = watches ? begin_watch(q) : 0;
+  const errc cause = call(q.at.to, queue_op::settle, account, memory_order::release).code;
+  if (watches && cause == errc::ok) watch_for_end(q, until);
+  return cause;
 }
 
 }  // namespace usher::detail

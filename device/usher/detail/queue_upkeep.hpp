@@ -25,11 +25,11 @@ template <class Lanes>
 USHER_INLINE errc check_round(Lanes group, const queue_port& q, workspace& own, u64 slack) {
   return by_leader(group, [&] {
     const reply answer = round_status(q, slack);
+    own.culprit = answer.extra;
+    if (!goes_on(answer.code)) return answer.code;
     const u64 plan = load(&q.state().pipes).first;
     own.order = q.order();
     own.has_pipes = plan != 0;
-    own.culprit = answer.extra;
-    if (!goes_on(answer.code)) return answer.code;
     return own.deadline != never && now() >= own.deadline ? errc::timed_out : errc::ok;
   });
 }
@@ -107,8 +107,8 @@ template <class Lanes>
 USHER_INLINE errc go_idle(Lanes group, const queue_port& q, workspace& own) {
   if (!own.busy) return errc::ok;
   return by_leader(group, [&] {
-    const errc cause =
-        own.used_pipes ? start_lingering(q, own.tasks_run) : release_activity(q, 1, own.tasks_run);
+    const errc cause = own.used_pipes ? start_lingering(q, own.tasks_run)
+                                      : release_activity(q, 1, own.tasks_run, own.carries);
     own.busy = own.used_pipes = false;
     own.tasks_run = 0;
     return cause;
@@ -150,6 +150,11 @@ USHER_OUTLINE errc find_work(Lanes group, const queue_port& q, workspace& own, u
     const u32 is_idle = load(&q.state().is_idle);
     if (take_from_deques(group, q, own, width, wait.rounds(), is_held)) break;
     const bool is_urgent = any_of(group, is_idle != 0);
+    // The acquire pairs with the store_release in refresh_status or watch_for_end.
+    if (all_of(group, q.is_finished_by(status)) &&
+        all_of(group, q.is_finished_by(load_acquire(&q.state().status)))) {
+      return errc::finished;
+    }
     if (any_of(group, is_past_round(q, status)) || wait.rounds() % 4 == 0 ||
         (!on_gpu && wait.rounds() > 64)) {
       cause = check_round(group, q, own, idle_slack);
@@ -159,8 +164,10 @@ USHER_OUTLINE errc find_work(Lanes group, const queue_port& q, workspace& own, u
       if (cause == errc::ok) break;
       if (cause != errc::retry) return cause;
     }
-    // Idle warps take issue slots from busy ones, so they slow down while there are any.
-    cause = wait.pause(group, q.at.to, smaller(wait.rounds() + 1, is_urgent ? 5U : 32U) * 200);
+    // Idle warps take issue slots from busy ones, so they slow down while there are any. In
+    // `drain_rounds` they stay alert at first, since the wait for the end is much of a short round.
+    const u32 longest = own.carries && wait.rounds() < 32 ? 1 : is_urgent ? 5 : 32;
+    cause = wait.pause(group, q.at.to, smaller(wait.rounds() + 1, longest) * 200);
     if (cause != errc::ok) return cause;
   }
   edit(group, [&] {
@@ -260,6 +267,16 @@ USHER_OUTLINE errc end_turn(Lanes group, const queue_port& q, workspace& own, u3
   return cause == errc::full ? errc::ok : cause;
 }
 
+/// Spreads the tasks that a worker has just come by.
+template <class Lanes>
+USHER_INLINE errc share_new_tasks(Lanes group, const queue_port& q, workspace& own, u32 width,
+                                  bool tick_is_due) {
+  const bool has_surplus = own.count > width;
+  if (larger(own.count, own.inbox) > width)
+    share_locally(group, q, own, width, q.random_deque(cycles()));
+  return tick_is_due || has_surplus ? share_with_host(group, q, own, width) : errc::ok;
+}
+
 /// Why a worker came to `run_upkeep`, as its leader saw it.
 struct upkeep_reasons {
   bool tick_is_due;
@@ -270,8 +287,8 @@ struct upkeep_reasons {
 /// Leaves the workspace with a task to run, or returns the reason to stop. It does what is due, in
 /// this order: ends the inbox's turn, sends the outbox, feeds an empty deque, spills a full stack,
 /// and looks for work if none is left. The outbox goes early, since a worker must not go idle with
-/// tasks in it. This is inline and its steps are not: a kernel needs the registers of its deepest
-/// chain of calls, added up.
+/// tasks of this round in it. This is inline and its steps are not: a kernel needs the registers of
+/// its deepest chain of calls, added up.
 template <u32 Stride, class Lanes>
 USHER_INLINE errc run_upkeep(Lanes group, const queue_port& q, workspace& own, u32 width,
                              upkeep_reasons why) {
@@ -290,7 +307,8 @@ USHER_INLINE errc run_upkeep(Lanes group, const queue_port& q, workspace& own, u
   if (has_directed) {
     errc cause = kept != 0 && own.turn == 0 ? end_turn(group, q, own, width) : errc::ok;
     const bool is_last = own.count + own.inbox == 0;
-    if (cause == errc::ok && (due || is_last || own.outbox + width > outbox_capacity(Stride)))
+    const bool is_full = own.outbox + width > outbox_capacity(Stride);
+    if (cause == errc::ok && (is_full || ((due || is_last) && !carries_outbox(group, own))))
       cause = empty_outbox(group, q, own, is_last);
     if (cause == errc::ok && own.inbox > inbox_spill_level(Stride))
       cause = spill_inbox(group, q, own);
@@ -310,10 +328,7 @@ USHER_INLINE errc run_upkeep(Lanes group, const queue_port& q, workspace& own, u
     if (const errc cause = check_round(group, q, own, busy_slack); cause != errc::ok) return cause;
   }
   if (const errc cause = find_work(group, q, own, width); cause != errc::ok) return cause;
-  const bool has_surplus = own.count > width;
-  if (larger(own.count, own.inbox) > width)
-    share_locally(group, q, own, width, q.random_deque(cycles()));
-  return due || has_surplus ? share_with_host(group, q, own, width) : errc::ok;
+  return share_new_tasks(group, q, own, width, due);
 }
 
 /// Makes the warp a worker. The workspace is left without memory if the round or the budget ended
@@ -351,7 +366,14 @@ USHER_OUTLINE errc close_workspace(Lanes group, const queue_port& q, workspace& 
   }
   if (cause == errc::ok) cause = go_idle(group, q, own);
   if (cause == errc::ok) cause = stop_lingering(group, q, never);
-  return cause == errc::ok ? leave_queue(group, q, own.peak) : cause;
+  if (cause == errc::ok) cause = leave_queue(group, q, own.peak);
+  if (cause != errc::ok) return cause;
+  edit(group, [&] {
+    release_workspace(q.at.to, own);
+    own.memory = nullptr;
+    own.carries = false;
+  });
+  return errc::ok;
 }
 
 }  // namespace usher::detail

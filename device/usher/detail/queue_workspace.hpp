@@ -30,9 +30,10 @@ struct workspace : worker_view {
   u16 stack_size;  // the capacities, which spare a division by the stride
   u16 inbox_size;
   u32 inbox_bottom;
-  kept_order order;
   u32 peak;
-  u32 culprit;      // with `peer_failed`: the participant that broke the queue
+  u32 culprit;  // with `peer_failed`: the participant that broke the queue
+  kept_order order;
+  bool carries;     // stays in the queue between rounds, with its tasks for the next in its outbox
   bool busy;        // holds a unit of activity
   bool has_pipes;   // has seen them open
   bool used_pipes;  // since it became busy
