@@ -37,6 +37,11 @@ usher_check_model(termination termination holds)
 usher_check_model(termination_fault_reserved termination "${violation}" RESERVED_IS_IGNORED)
 usher_check_model(termination_fault_release termination "${violation}" RELEASE_STORES)
 
+usher_check_model(rounds rounds holds)
+usher_check_model(rounds_fault_vote rounds "${violation}" CREDIT_AT_OWN_VOTE)
+usher_check_model(rounds_fault_post rounds "${violation}" ARRIVAL_PASSES_POST)
+usher_check_model(rounds_fault_units rounds "${violation}" WORKERS_ADD_UNITS)
+
 usher_check_model(pipe pipe holds)
 usher_check_model(pipe_spins pipe holds SPINS)
 usher_check_model(pipe_flushes pipe holds FLUSHES)
