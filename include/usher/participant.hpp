@@ -30,6 +30,10 @@ class launch_scope {
   launch_scope(const launch_scope&) = delete;
   launch_scope& operator=(const launch_scope&) = delete;
 
+  /// Where the calling thread keeps how many such blocks fit a multiprocessor, or -1. Their size in
+  /// dynamic shared memory must be zero. To ask CUDA each time would cost a tenth of the launch.
+  [[nodiscard]] int& known_fit(const void* kernel, unsigned threads) const;
+
   /// The last step before the kernel, which returns its stream. From then on, nothing on the card
   /// is freed.
   [[nodiscard]] CUstream_st* admit();
@@ -150,11 +154,12 @@ class participant {
     detail::port to = own_port();
     void* arguments[] = {&function, &to};
     detail::launch_scope scope = begin_launch();
-    const unsigned fit = blocks_that_fit(kernel::address(), shape);
+    const unsigned fit = blocks_that_fit(scope, kernel::address(), shape);
     if constexpr (MayCapRegisters::value) {
       using capped = detail::kernel_for<Function, detail::kernel_form::capped_team>;
       if (fit == 0) {
-        launch_resident<capped>(scope, blocks_that_fit(capped::address(), shape), shape, arguments);
+        launch_resident<capped>(scope, blocks_that_fit(scope, capped::address(), shape), shape,
+                                arguments);
         return;
       }
     }
@@ -210,12 +215,19 @@ class participant {
                           shape.threads_per_block, shape.shared_bytes, arguments);
   }
 
-  [[nodiscard]] unsigned blocks_that_fit(const void* kernel, team_shape shape) const {
+  [[nodiscard]] unsigned blocks_that_fit(const detail::launch_scope& scope, const void* kernel,
+                                         team_shape shape) const {
     if (shape.shared_bytes != 0) allow_shared_memory(kernel, static_cast<int>(shape.shared_bytes));
-    int fit = 0;
-    check_cuda(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
-        &fit, kernel, static_cast<int>(shape.threads_per_block), shape.shared_bytes));
-    return static_cast<unsigned>(fit);
+    int unknown = -1;
+    int& kept =
+        shape.shared_bytes == 0 ? scope.known_fit(kernel, shape.threads_per_block) : unknown;
+    if (kept < 0) {
+      int fit = 0;
+      check_cuda(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
+          &fit, kernel, static_cast<int>(shape.threads_per_block), shape.shared_bytes));
+      kept = fit;
+    }
+    return static_cast<unsigned>(kept);
   }
 
   /// A kernel gets more than 48 KiB only if it asks.

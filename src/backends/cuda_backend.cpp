@@ -137,6 +137,12 @@ class cuda_backend final : public gpu_backend {
     note_ended();
   }
 
+  [[nodiscard]] int cache_preference() const override {
+    CUfunc_cache preference{};
+    USHER_CU(cuCtxGetCacheConfig, &preference);
+    return preference;
+  }
+
   [[nodiscard]] bool lacks_kernels() const override { return loaded_through_ < newest_kernel(); }
 
   void load_kernels() override {

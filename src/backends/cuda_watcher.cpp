@@ -11,8 +11,11 @@ constexpr std::size_t most_spares = 8;
 /// long after the last event: in a loop of launches, to wake it would cost more than the launch.
 constexpr u64 query_interval = 200'000;
 
-/// How long after its launch a thread makes the queries itself.
-constexpr u64 short_launch = 100'000;
+/// How long after its launch a thread makes the queries itself. It covers a sleep of this thread's.
+constexpr u64 short_launch = 500'000;
+
+/// Each round of a wait does much else, which would add to the delay before it sees an end.
+constexpr int queries_in_a_row = 8;
 
 /// Longer than a busy machine keeps a thread from its core.
 constexpr u64 query_patience = 1'000'000'000;
@@ -80,7 +83,7 @@ CUevent event_watcher::take_spare() {
 
 void event_watcher::query_now() {
   const std::lock_guard turn{query_mutex_};
-  end_successes_for_caller();
+  end_successes_for_caller(1);
 }
 
 void event_watcher::await_query() {
@@ -100,7 +103,7 @@ void event_watcher::poll_for_end() {
   // The time first: if that is another thread's, so is the name that is read after it.
   if (now() < last_added_at_ + short_launch && last_adder_ == std::this_thread::get_id()) {
     const std::unique_lock turn{query_mutex_, std::try_to_lock};
-    if (!turn || end_successes_for_caller()) return;
+    if (!turn || end_successes_for_caller(queries_in_a_row)) return;
   }
   if (const u64 last = added_; awaited_ != last) awaited_ = last;
 }
@@ -125,10 +128,14 @@ CUresult event_watcher::end_successes() {
 
 /// The same on a thread of the program's. Returns false on a failure, which it leaves for the
 /// watcher's thread to find and report.
-bool event_watcher::end_successes_for_caller() {
+bool event_watcher::end_successes_for_caller(int tries) {
   if (ended_ == added_) return true;
   CUresult result = CUDA_ERROR_UNKNOWN;
-  quietly_in(context_, {}, [&] { result = end_successes(); });
+  quietly_in(context_, {}, [&] {
+    do {
+      result = end_successes();
+    } while (result == CUDA_ERROR_NOT_READY && --tries != 0);
+  });
   return !is_failure(result);
 }
 
@@ -171,17 +178,27 @@ void event_watcher::follow() noexcept {
   CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;  // see relaxed_capture
   swap_capture_mode_(&mode);
   backoff pace = patient_backoff();
+  u64 until = 0;
   for (u64 known_ended = 0;;) {
     const auto is_wanted = [&] { return awaited_ > known_ended || asked_ != answered_; };
-    for (const u64 until = now() + query_interval; !is_wanted() && now() < until;) pace.rest(now());
+    while (!is_wanted() && now() < until) pace.rest(now());
     // If events have ended meanwhile, their launcher is making the queries.
     const bool is_standing = ended_ == known_ended;
     if (is_standing && added_ == known_ended && asked_ == answered_) {
       if (!await_event(known_ended)) break;
       pace.reset(now());
+      until = now() + query_interval;
       continue;
     }
-    if (is_standing || is_wanted()) query_for_others(pace);
+    if (!is_standing && !is_wanted()) {
+      // A thread that spins slows the launcher, if they share a core.
+      known_ended = ended_;
+      os::sleep_for(std::chrono::nanoseconds{query_interval});
+      pace.reset(now());
+      continue;
+    }
+    query_for_others(pace);
+    until = now() + query_interval;
     if (const u64 ended = ended_; std::exchange(known_ended, ended) != ended) {
       pace.reset(now());
     } else if (awaited_ > ended) {

@@ -70,7 +70,7 @@ class event_watcher {
 
   // The callers of these hold `query_mutex_`.
   [[nodiscard]] CUresult end_successes();
-  bool end_successes_for_caller();
+  bool end_successes_for_caller(int tries);
   void end_oldest(CUresult result);
   [[nodiscard]] CUevent retire_oldest();
 

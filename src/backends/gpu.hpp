@@ -50,6 +50,9 @@ class gpu_backend : public backend {
   /// Fails the participant if the CUDA runtime has refused a launch of the calling thread's.
   virtual void check_last_launch(last_error_reader read) = 0;
 
+  /// What `cudaDeviceSetCacheConfig` has chosen for its context, which must be current.
+  [[nodiscard]] virtual int cache_preference() const = 0;
+
   /// Whether a plugin has brought kernels since they were last loaded.
   [[nodiscard]] virtual bool lacks_kernels() const = 0;
 

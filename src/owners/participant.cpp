@@ -1,14 +1,17 @@
 #include <usher/participant.hpp>
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <functional>
 #include <map>
+#include <utility>
 
 #include <usher/detail/health.hpp>
 
+#include "backends/kernel_registry.hpp"
 #include "runtime/runtime.hpp"
 
 namespace usher {
@@ -107,6 +110,26 @@ detail::launch_scope::~launch_scope() {
   if (is_admitted_) who_.launch_gate.unlock_shared();
   who_.leave_context(has_turn_);
   who_.detach_gate.unlock_shared();
+}
+
+int& detail::launch_scope::known_fit(const void* kernel, unsigned threads) const {
+  struct question {
+    const void* kernel;
+    u64 newest_kernel;  // a plugin may bring another kernel to the same address
+    const CUctx_st* context;
+    int device;
+    int cache_preference;
+    unsigned threads;
+
+    bool operator==(const question&) const = default;
+  };
+  thread_local std::array<std::pair<question, int>, 8> known{};
+  const question asked{
+      kernel, newest_kernel(), who_.context(), who_.info().device, as_gpu(who_).cache_preference(),
+      threads};
+  auto& [last, fit] = known.at(who_.info().index % known.size());
+  if (std::exchange(last, asked) != asked) fit = -1;
+  return fit;
 }
 
 CUstream_st* detail::launch_scope::admit() {

@@ -1,5 +1,6 @@
 // Exact results for every shape of launch: crowded, oversized, divergent, repeated and serialized.
 #include <array>
+#include <atomic>
 
 #include "gpu/workloads.hpp"
 #include "stragglers.hpp"
@@ -145,6 +146,46 @@ TEST_CASE("a team that is not resident is told so", "[grids]") {
   CHECK(cause->object() == "meeting");
   CHECK(cause->participant() == gpu.name());
   CHECK(cudaDeviceSynchronize() == cudaSuccess);
+}
+
+TEST_CASE("a team is as large as fits at each launch, whatever came before", "[grids]") {
+  fixture s;
+  const usher::participant gpu = attach_every_card(s.arbiter).front();
+  const usher::barrier meeting{s.arbiter, 1};
+  const usher::atomic<u64> came{s.arbiter};
+  const usher::atomic<u64> wrong{s.arbiter};
+  const auto size_with = [&](cudaFuncCache preference) {
+    check_cuda(cudaDeviceSetCacheConfig(preference));
+    came.store(0);
+    launch_team(gpu, meet_job{meeting.ref(gpu), came.ref(gpu), wrong.ref(gpu)}, {32});
+    s.arbiter.wait();
+    return came.load();
+  };
+  // Each block has some shared memory, of which the second leaves little.
+  const u64 usual = size_with(cudaFuncCachePreferNone);
+  CHECK(size_with(cudaFuncCachePreferL1) < usual);
+  CHECK(size_with(cudaFuncCachePreferNone) == usual);
+  CHECK(wrong.load() == 0);
+}
+
+TEST_CASE("a wait on one thread covers the launches of others", "[grids]") {
+  fixture s;
+  const usher::participant gpu = attach_every_card(s.arbiter).front();
+  const usher::barrier meeting{s.arbiter, 1};
+  const usher::atomic<u64> came{s.arbiter};
+  const usher::atomic<u64> wrong{s.arbiter};
+  std::atomic<u64> launched = 0;
+  std::future<void> launching = std::async(std::launch::async, [&] {
+    for (; launched != 2000; ++launched)
+      launch_team(gpu, meet_job{meeting.ref(gpu), came.ref(gpu), wrong.ref(gpu)}, {32, 1});
+  });
+  for (bool is_last = false; !is_last;) {
+    is_last = launching.wait_for(0s) == std::future_status::ready;
+    const u64 before = launched;
+    gpu.wait();
+    REQUIRE(came.load() >= before * 32 * gpu.multiprocessors());
+  }
+  launching.get();
 }
 
 TEST_CASE("calls from divergent branches and partial warps are exact", "[divergent]") {

@@ -88,7 +88,9 @@ void launch_team(const usher::participant& who, const heavy_block_job& job,
   who.launch_team(job, shape);
 }
 
-void launch_team(const usher::participant& who, const meet_job& job) { who.launch_team(job); }
+void launch_team(const usher::participant& who, const meet_job& job, usher::team_shape shape) {
+  who.launch_team(job, shape);
+}
 void launch_team(const usher::participant& who, const uts::walk& job) { who.launch_team(job); }
 
 }  // namespace gpu_test

@@ -79,7 +79,7 @@ void launch(const usher::participant& who, std::size_t count, const compare_job&
 void launch_team(const usher::participant& who, const heavy_job& job, usher::team_shape shape);
 void launch_team(const usher::participant& who, const heavy_block_job& job,
                  usher::team_shape shape);
-void launch_team(const usher::participant& who, const meet_job& job);
+void launch_team(const usher::participant& who, const meet_job& job, usher::team_shape shape = {});
 void launch_team(const usher::participant& who, const uts::walk& job);
 
 }  // namespace gpu_test

@@ -12,7 +12,8 @@ namespace {
 TEST_CASE("a team opens each round of a range, and a round that a budget cut short goes on") {
   rig rig;
   const usher::duration budget = GENERATE(as<usher::duration>{}, no_hurry, usher::duration{});
-  const usher::work_range range{rig.arbiter, rig.sized(101, 5003)};
+  // The GPU teams' first takes are just enough for the smaller one.
+  const usher::work_range range{rig.arbiter, rig.sized(101, GENERATE(1501U, 5003U))};
   const usher::barrier meeting{rig.arbiter, rig.participants.size()};
   const usher::buffer<u64> cells{rig.arbiter, range.size()};
   for (const usher::participant& p : rig.participants)
