@@ -375,8 +375,9 @@ void queue_service::publish(line status) {
 }
 
 void queue_service::repeat_status(line status) {
+  char* const pinned = reinterpret_cast<char*>(status_line_);
   for (u32 which = 0; which < end_lines; ++which)
-    wire_store(status_line_ + end_line_at(which) / sizeof(line), status);
+    wire_store(reinterpret_cast<line*>(pinned + end_line_at(which)), status);
 }
 
 reply queue_service::transfer(bulk_request asked, std::span<std::byte> into, effects& /*out*/) {

@@ -14,13 +14,14 @@ struct settled_colony : colony {
   settled_colony(rig& on, u64 rounds) : colony{on, rounds} {}
 
   template <task_scope Scope = task_scope::thread>
-  [[nodiscard]] drain_steps<Scope> kernel_for(const usher::participant& p) const {
-    return {.queue = queue.ref(p),
-            .meeting = meeting.ref(p),
-            .runs = runs.ref(p),
-            .ends = ends.ref(p),
-            .steps = steps.ref(p),
-            .gate = gate.ref(p)};
+  [[nodiscard]] auto kernel_for(const usher::participant& p) const {
+    // NOLINTNEXTLINE(modernize-avoid-c-style-cast): it takes the substituted `Scope` for one
+    return drain_steps<Scope>{.queue = queue.ref(p),
+                              .meeting = meeting.ref(p),
+                              .runs = runs.ref(p),
+                              .ends = ends.ref(p),
+                              .steps = steps.ref(p),
+                              .gate = gate.ref(p)};
   }
 
   void seed(std::size_t count, creature one) const {
@@ -33,7 +34,7 @@ struct settled_colony : colony {
   void start(Adjust adjust) const {
     ends.fill(0);
     for (const usher::participant& p : where.participants) {
-      drain_steps<Scope> kernel = kernel_for<Scope>(p);
+      auto kernel = kernel_for<Scope>(p);
       adjust(kernel, p.index());
       launch_team(p, kernel);
     }
@@ -63,19 +64,19 @@ struct settled_colony : colony {
 
 template <class Check>
 void in_each_scope(Check check) {
-  SECTION("by thread") { check(std::integral_constant<task_scope, task_scope::thread>{}); }
-  SECTION("by warp") { check(std::integral_constant<task_scope, task_scope::warp>{}); }
-  SECTION("by block") { check(std::integral_constant<task_scope, task_scope::block>{}); }
+  SECTION("by thread") { check.template operator()<task_scope::thread>(); }
+  SECTION("by warp") { check.template operator()<task_scope::warp>(); }
+  SECTION("by block") { check.template operator()<task_scope::block>(); }
 }
 
 TEST_CASE("drain_rounds runs each task in its own round, until a round has none") {
   const u32 send_to = GENERATE(~0U, 1U);
   const u32 depth = GENERATE(0U, 3U);
-  in_each_scope([&](auto scope) {
+  in_each_scope([&]<task_scope Scope>() {
     rig rig;
     const settled_colony all{rig, 40};
     all.seed(300, {0, 39, depth});
-    all.start<scope>([&](auto& kernel, unsigned) { kernel.send_to = send_to; });
+    all.start<Scope>([&](auto& kernel, unsigned) { kernel.send_to = send_to; });
     CHECK(all.all_return(errc::finished));
     CHECK(count_other_than(all.runs.to_vector(), 300 * tree_size(depth)) == 0);
     CHECK(all.steps.load() == 40 * rig.participants.size());
@@ -95,16 +96,16 @@ TEST_CASE("rounds that outgrow the workers' outboxes lose nothing") {
 }
 
 TEST_CASE("one thread stops all teams, and their tasks wait for a later call") {
-  in_each_scope([](auto scope) {
+  in_each_scope([]<task_scope Scope>() {
     rig rig;
     const settled_colony all{rig, 5};
     all.seed(100, {0, 4, 0});
-    all.start_with<scope>(interlude::stop);
+    all.start_with<Scope>(interlude::stop);
     CHECK(all.all_return(errc::ok));
     CHECK(all.runs.to_vector() == std::vector<u64>{100, 100, 100, 0, 0});
     CHECK(all.queue.remaining().anywhere.size() == 100);
 
-    all.start<scope>([](auto& kernel, unsigned) { kernel.first_born = 3; });
+    all.start<Scope>([](auto& kernel, unsigned) { kernel.first_born = 3; });
     CHECK(all.all_return(errc::finished));
     CHECK(count_other_than(all.runs.to_vector(), 100) == 0);
     CHECK(all.steps.load() == 5 * rig.participants.size());
@@ -112,11 +113,11 @@ TEST_CASE("one thread stops all teams, and their tasks wait for a later call") {
 }
 
 TEST_CASE("a cancel between rounds drops the tasks that workers carry") {
-  in_each_scope([](auto scope) {
+  in_each_scope([]<task_scope Scope>() {
     rig rig;
     const settled_colony all{rig, 5};
     all.seed(100, {0, 4, 0});
-    all.start_with<scope>(interlude::cancel);
+    all.start_with<Scope>(interlude::cancel);
     CHECK(all.all_return(errc::cancelled));
     CHECK(all.runs.to_vector() == std::vector<u64>{100, 100, 100, 0, 0});
     CHECK(all.queue.remaining().anywhere.empty());
@@ -173,7 +174,7 @@ TEST_CASE("a party may use drain and next_round while the others use drain_round
   const settled_colony all{rig, 30};
   all.seed(200, {0, 29, 1});
   const bool stops = GENERATE(false, true);
-  drain_steps first = all.kernel_for(rig[0]);
+  auto first = all.kernel_for(rig[0]);
   first.act = stops ? interlude::stop : interlude::none;
   first.act_after = 28;
   launch_team(rig[0], first);
