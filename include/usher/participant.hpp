@@ -11,40 +11,13 @@
 #include <usher/detail/access.hpp>
 #include <usher/detail/callable.hpp>
 #include <usher/detail/launch.hpp>
+#include <usher/detail/launch_scope.hpp>
 #include <usher/error.hpp>
 
-// The types behind cudaStream_t and CUstream, and behind CUcontext.
-struct CUstream_st;
+// The type behind CUcontext.
 struct CUctx_st;
 
 namespace usher {
-namespace detail {
-class backend;
-class runtime;
-
-/// Lasts for one launch. It keeps the participant attached, with its context current.
-class launch_scope {
- public:
-  launch_scope(const runtime& process, backend& who);
-  ~launch_scope();
-  launch_scope(const launch_scope&) = delete;
-  launch_scope& operator=(const launch_scope&) = delete;
-
-  /// Where the calling thread keeps how many such blocks fit a multiprocessor, or -1. Their size in
-  /// dynamic shared memory must be zero. To ask CUDA each time would cost a tenth of the launch.
-  [[nodiscard]] int& known_fit(const void* kernel, unsigned threads) const;
-
-  /// The last step before the kernel, which returns its stream. From then on, nothing on the card
-  /// is freed.
-  [[nodiscard]] CUstream_st* admit();
-
- private:
-  const runtime& process_;
-  backend& who_;
-  bool has_turn_ = false;
-  bool is_admitted_ = false;
-};
-}  // namespace detail
 
 /// The grid of `participant::launch_team`. A CPU participant uses all of its threads.
 struct team_shape {
@@ -122,7 +95,9 @@ class participant {
     detail::launch_scope scope = begin_launch();
     const std::size_t blocks = detail::smaller((count - 1) / 256 + 1, std::size_t{1} << 24);
     using kernel = detail::kernel_for<Function, detail::kernel_form::index>;
-    launch_kernel<kernel>(scope, static_cast<unsigned>(blocks), 256, 0, arguments);
+    scope.start(look_up<kernel>(scope, 256U).function, {static_cast<unsigned>(blocks), 256, 0},
+                arguments,
+                std::is_same_v<detail::this_default_stream, detail::per_thread_default_stream>);
 #endif
   }
 
@@ -154,16 +129,13 @@ class participant {
     detail::port to = own_port();
     void* arguments[] = {&function, &to};
     detail::launch_scope scope = begin_launch();
-    const unsigned fit = blocks_that_fit(scope, kernel::address(), shape);
+    detail::known_kernel chosen = look_up<kernel>(scope, shape);
     if constexpr (MayCapRegisters::value) {
       using capped = detail::kernel_for<Function, detail::kernel_form::capped_team>;
-      if (fit == 0) {
-        launch_resident<capped>(scope, blocks_that_fit(scope, capped::address(), shape), shape,
-                                arguments);
-        return;
-      }
+      if (chosen.fit == 0) chosen = look_up<capped>(scope, shape);
     }
-    launch_resident<kernel>(scope, fit, shape, arguments);
+    scope.start(chosen.function, resident_shape(chosen.fit, shape), arguments,
+                std::is_same_v<detail::this_default_stream, detail::per_thread_default_stream>);
 #endif
   }
 
@@ -193,41 +165,36 @@ class participant {
 
 #if defined(__CUDACC__)
   template <class Kernel>
-  void launch_kernel(detail::launch_scope& scope, unsigned blocks, unsigned threads,
-                     std::size_t shared_bytes, void** arguments) const {
+  [[nodiscard]] detail::known_kernel& look_up(const detail::launch_scope& scope,
+                                              unsigned threads) const {
     static_cast<void>(&Kernel::registered);
-    CUstream_st* const target = scope.admit();
-    check_cuda(
-        cudaLaunchKernel(Kernel::address(), blocks, threads, arguments, shared_bytes, target));
-    watch_stream(target,
-                 std::is_same_v<detail::this_default_stream, detail::per_thread_default_stream>);
-  }
-
-  /// With a `fit` of zero, CUDA refuses the launch and says why.
-  template <class Kernel>
-  void launch_resident(detail::launch_scope& scope, unsigned fit, team_shape shape,
-                       void** arguments) const {
-    // Or `wait` would cover the default stream's work too, for which the stream is made to wait.
-    if (fit == 0) static_cast<void>(context());
-    const unsigned most = shape.blocks_per_multiprocessor;
-    const unsigned each = most != 0 && most < fit ? most : fit;
-    launch_kernel<Kernel>(scope, (each != 0 ? each : 1) * multiprocessors(),
-                          shape.threads_per_block, shape.shared_bytes, arguments);
-  }
-
-  [[nodiscard]] unsigned blocks_that_fit(const detail::launch_scope& scope, const void* kernel,
-                                         team_shape shape) const {
-    if (shape.shared_bytes != 0) allow_shared_memory(kernel, static_cast<int>(shape.shared_bytes));
-    int unknown = -1;
-    int& kept =
-        shape.shared_bytes == 0 ? scope.known_fit(kernel, shape.threads_per_block) : unknown;
-    if (kept < 0) {
-      int fit = 0;
-      check_cuda(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
-          &fit, kernel, static_cast<int>(shape.threads_per_block), shape.shared_bytes));
-      kept = fit;
+    detail::known_kernel& known = scope.recall(Kernel::address(), threads);
+    if (known.function == nullptr) {
+      cudaFunction_t function = nullptr;
+      check_cuda(cudaGetFuncBySymbol(&function, Kernel::address()));
+      known.function = function;
     }
-    return static_cast<unsigned>(kept);
+    return known;
+  }
+
+  /// The same, with the fit for the shape's dynamic shared memory.
+  template <class Kernel>
+  [[nodiscard]] detail::known_kernel look_up(const detail::launch_scope& scope,
+                                             team_shape shape) const {
+    detail::known_kernel& known = look_up<Kernel>(scope, shape.threads_per_block);
+    if (shape.shared_bytes != 0) {
+      allow_shared_memory(Kernel::address(), static_cast<int>(shape.shared_bytes));
+      return {known.function, blocks_that_fit(Kernel::address(), shape)};
+    }
+    if (known.fit < 0) known.fit = blocks_that_fit(Kernel::address(), shape);
+    return known;
+  }
+
+  [[nodiscard]] int blocks_that_fit(const void* kernel, team_shape shape) const {
+    int fit = 0;
+    check_cuda(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
+        &fit, kernel, static_cast<int>(shape.threads_per_block), shape.shared_bytes));
+    return fit;
   }
 
   /// A kernel gets more than 48 KiB only if it asks.
@@ -252,6 +219,7 @@ class participant {
   [[nodiscard]] detail::port own_port() const;
   [[nodiscard]] std::shared_ptr<void> keep_attached() const;
   [[nodiscard]] detail::launch_scope begin_launch() const { return {*runtime_, *backend_}; }
+  [[nodiscard]] detail::launch_shape resident_shape(int fit, team_shape shape) const;
   void watch_stream(CUstream_st* stream, bool zero_is_per_thread) const;
   void check_last_launch(detail::last_error_reader read) const;
   void check_launch(const void* function, std::size_t bytes, bool compiled_for_this) const;

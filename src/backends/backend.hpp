@@ -163,6 +163,8 @@ class backend {
     return held;
   }
 
+  const u64 attached_at = now();
+
   /// Held alone while it is being detached. It comes before every other lock of a participant's.
   gate detach_gate;
 

@@ -129,6 +129,14 @@ class cuda_backend final : public gpu_backend {
     return is_idle();
   }
 
+  void launch(CUfunc_st* function, launch_shape shape, CUstream_st* stream,
+              void** arguments) const override {
+    const CUresult result =
+        USHER_TRY_CU(cuLaunchKernel, function, shape.blocks, 1, 1, shape.threads_per_block, 1, 1,
+                     static_cast<unsigned>(shape.shared_bytes), stream, arguments, nullptr);
+    if (result != CUDA_SUCCESS) throw error{errc::cuda_error, describe(result), {}, info().name};
+  }
+
   void check_last_launch(last_error_reader read) override {
     const std::optional<std::string> refusal = take_launch_error(read);
     if (!refusal) return;

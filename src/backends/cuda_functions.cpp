@@ -52,12 +52,6 @@ unsigned resident_blocks(const participant_info& where, void* function, team_sha
   return where.processors * std::min(static_cast<unsigned>(fit), most == 0 ? ~0U : most);
 }
 
-void launch_function(void* function, unsigned blocks, team_shape shape, CUstream_st* stream,
-                     void** arguments) {
-  USHER_CU(cuLaunchKernel, static_cast<CUfunction>(function), blocks, 1, 1, shape.threads_per_block,
-           1, 1, static_cast<unsigned>(shape.shared_bytes), stream, arguments, nullptr);
-}
-
 void follow_stream(CUstream_st* later, CUstream_st* earlier) {
   CUevent event = nullptr;
   {

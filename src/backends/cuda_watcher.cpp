@@ -11,8 +11,9 @@ constexpr std::size_t most_spares = 8;
 /// long after the last event: in a loop of launches, to wake it would cost more than the launch.
 constexpr u64 query_interval = 200'000;
 
-/// How long after its launch a thread makes the queries itself. It covers a sleep of this thread's.
-constexpr u64 short_launch = 500'000;
+/// How long after its launch a thread makes the queries itself, in cycles, which are quicker to
+/// read. It covers a sleep of this thread's. They wrap, but a later query does no harm either.
+constexpr u32 short_launch = 1'500'000;
 
 /// Each round of a wait does much else, which would add to the delay before it sees an end.
 constexpr int queries_in_a_row = 8;
@@ -53,7 +54,7 @@ void event_watcher::add(CUevent event, bool reusable) {
   const std::lock_guard lock{mutex_};
   if (event != nullptr) events_.push_back({event, reusable});
   last_adder_.store(std::this_thread::get_id(), std::memory_order_relaxed);
-  last_added_at_.store(now(), std::memory_order_release);  // pairs with poll_for_end
+  last_added_at_.store(cycles(), std::memory_order_release);  // pairs with poll_for_end
   ++added_;
   changed_.notify_one();
 }
@@ -101,7 +102,7 @@ void event_watcher::await_query() {
 
 void event_watcher::poll_for_end() {
   // The time first: if that is another thread's, so is the name that is read after it.
-  if (now() < last_added_at_ + short_launch && last_adder_ == std::this_thread::get_id()) {
+  if (cycles() - last_added_at_ < short_launch && last_adder_ == std::this_thread::get_id()) {
     const std::unique_lock turn{query_mutex_, std::try_to_lock};
     if (!turn || end_successes_for_caller(queries_in_a_row)) return;
   }

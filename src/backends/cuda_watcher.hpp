@@ -98,7 +98,7 @@ class event_watcher {
   std::vector<CUevent> spares_;
   bool stopping_ = false;
   std::atomic<std::thread::id> last_adder_;
-  std::atomic<u64> last_added_at_ = 0;
+  std::atomic<u32> last_added_at_ = 0;
   std::atomic<u64> added_ = 0;  // events
   std::atomic<u64> ended_ = 0;  // those for which `on_end_` has returned
 

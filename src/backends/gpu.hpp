@@ -47,6 +47,10 @@ class gpu_backend : public backend {
   /// stream of the program's own keeps the order that the program chose for it.
   virtual void follow_default_streams() const noexcept = 0;
 
+  /// Starts a kernel in a stream of its context, which must be current.
+  virtual void launch(CUfunc_st* function, launch_shape shape, CUstream_st* stream,
+                      void** arguments) const = 0;
+
   /// Fails the participant if the CUDA runtime has refused a launch of the calling thread's.
   virtual void check_last_launch(last_error_reader read) = 0;
 
@@ -86,9 +90,6 @@ void* function_of_kernel(void* kernel);
 
 /// How many blocks of a `CUfunction` the participant holds at once. Throws if none fits.
 unsigned resident_blocks(const participant_info& where, void* function, team_shape shape);
-
-void launch_function(void* function, unsigned blocks, team_shape shape, CUstream_st* stream,
-                     void** arguments);
 
 /// Puts later work in `later` behind what is now in `earlier`, a stream of the same card.
 void follow_stream(CUstream_st* later, CUstream_st* earlier);

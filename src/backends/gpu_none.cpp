@@ -40,11 +40,6 @@ unsigned resident_blocks(const participant_info& /*where*/, void* /*function*/,
   no_cuda();
 }
 
-void launch_function(void* /*function*/, unsigned /*blocks*/, team_shape /*shape*/,
-                     CUstream_st* /*stream*/, void** /*arguments*/) {
-  no_cuda();
-}
-
 error explain_unusable(int /*device*/, const error& cause) { return cause; }
 
 profiler_range::profiler_range(const char* /*name*/) {}

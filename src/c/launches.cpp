@@ -70,9 +70,10 @@ int usher_launch_kernel(const usher_participant* who, const usher_launch* launch
                         void** arguments) {
   using namespace usher::detail;
   return c::guarded([&] {
-    launch_scope scope = access::begin_launch(who->who);
-    CUstream_st* const stream = scope.admit();
-    launch_function(launch->function, launch->blocks, c::shape_in(*launch), stream, arguments);
-    who->backend().watch(stream);
+    if (!who->who.is_gpu())
+      throw usher::error{usher::errc::unsupported, "a kernel cannot run on CPU threads"};
+    access::begin_launch(who->who).start(
+        static_cast<CUfunc_st*>(launch->function),
+        {launch->blocks, launch->threads_per_block, launch->shared_bytes}, arguments, false);
   });
 }

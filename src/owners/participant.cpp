@@ -1,18 +1,14 @@
 #include <usher/participant.hpp>
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
-#include <cstdint>
 #include <cstring>
 #include <functional>
 #include <map>
-#include <utility>
 
 #include <usher/detail/health.hpp>
 
-#include "backends/kernel_registry.hpp"
-#include "runtime/runtime.hpp"
+#include "owners/launch.hpp"
 
 namespace usher {
 namespace {
@@ -43,101 +39,7 @@ std::optional<u32> find_foreign_ref(std::span<const std::byte> functor, port min
   return std::nullopt;
 }
 
-gpu_backend& as_gpu(backend& who) { return static_cast<gpu_backend&>(who); }
-
-/// Whether a participant on the card is `busy`, even after a fresh look at its work.
-template <class Test>
-bool any_is_still(const runtime& process, int card, Test busy) {
-  const auto is_busy_there = [&](backend& one) {
-    return one.info().device == card && busy(as_gpu(one));
-  };
-  if (!process.any_participant(is_busy_there)) return false;
-  return std::ranges::any_of(process.on_card(card), [&](const auto& one) {
-    if (is_busy_there(*one)) as_gpu(*one).update_ended();
-    return is_busy_there(*one);
-  });
-}
-
-/// Orders the next launch behind the default stream. Kernels that a participant launches or watches
-/// there must run beside the others'. So they all take their places before its first launch, and
-/// none does until that work has ended.
-void follow_default_streams(const runtime& process, const gpu_backend& launcher) {
-  const int card = launcher.info().device;
-  if (process.has_used_default_stream &&
-      any_is_still(process, card, std::mem_fn(&gpu_backend::fills_default_stream))) {
-    return;
-  }
-  if (!launcher.uses_default_stream()) {
-    launcher.follow_default_streams();
-    return;
-  }
-  for (const auto& one : process.on_card(card)) {
-    one->expose();  // its stream now waits for more than its own launches
-    as_gpu(*one).follow_default_streams();
-  }
-}
-
-CUstream_st* stream_for_launch(const runtime& process, backend& who) {
-  if (who.is_gpu()) {
-    follow_default_streams(process, as_gpu(who));
-    as_gpu(who).expect_launch();
-  }
-  return who.stream();
-}
-
-/// Loads the kernels of plugins that came after the participants. Loading waits for a card's
-/// running kernels, which may wait for this launch, so a busy card is left to load them lazily.
-void load_late_kernels(const runtime& process) {
-  if (process.has_loaded_kernels()) return;
-  for (const auto& one : process.participants()) {
-    if (!one->is_gpu() || !as_gpu(*one).lacks_kernels() || one->has_failed()) continue;
-    if (!any_is_still(process, one->info().device, std::not_fn(&backend::is_idle)))
-      as_gpu(*one).load_kernels();
-  }
-}
-
 }  // namespace
-
-detail::launch_scope::launch_scope(const runtime& process, backend& who)
-    : process_{process}, who_{who} {
-  process.require_open();
-  std::shared_lock attached = who.keep_attached();
-  has_turn_ = who.enter_context();
-  attached.release();
-}
-
-detail::launch_scope::~launch_scope() {
-  if (is_admitted_) who_.launch_gate.unlock_shared();
-  who_.leave_context(has_turn_);
-  who_.detach_gate.unlock_shared();
-}
-
-int& detail::launch_scope::known_fit(const void* kernel, unsigned threads) const {
-  struct question {
-    const void* kernel;
-    u64 newest_kernel;  // a plugin may bring another kernel to the same address
-    const CUctx_st* context;
-    int device;
-    int cache_preference;
-    unsigned threads;
-
-    bool operator==(const question&) const = default;
-  };
-  thread_local std::array<std::pair<question, int>, 8> known{};
-  const question asked{
-      kernel, newest_kernel(), who_.context(), who_.info().device, as_gpu(who_).cache_preference(),
-      threads};
-  auto& [last, fit] = known.at(who_.info().index % known.size());
-  if (std::exchange(last, asked) != asked) fit = -1;
-  return fit;
-}
-
-CUstream_st* detail::launch_scope::admit() {
-  CUstream_st* const stream = stream_for_launch(process_, who_);
-  who_.launch_gate.lock_shared();
-  is_admitted_ = true;
-  return stream;
-}
 
 const std::string& participant::name() const { return backend_->info().name; }
 unsigned participant::index() const { return backend_->info().index; }
@@ -171,11 +73,17 @@ std::shared_ptr<void> participant::keep_attached() const {
   return std::make_shared<std::shared_lock<gate>>(backend_->keep_attached());
 }
 
+launch_shape participant::resident_shape(int fit, team_shape shape) const {
+  // CUDA will refuse the launch, and say why. By then the stream waits for the default stream's
+  // work, which `wait` must not take for the participant's own.
+  if (fit == 0) backend_->expose();
+  const unsigned most = shape.blocks_per_multiprocessor;
+  const unsigned each = std::clamp(static_cast<unsigned>(fit), 1U, most == 0 ? ~0U : most);
+  return {each * multiprocessors(), shape.threads_per_block, shape.shared_bytes};
+}
+
 void participant::watch_stream(CUstream_st* stream, bool zero_is_per_thread) const {
-  constexpr std::uintptr_t per_thread = 2;  // cudaStreamPerThread
-  backend_->watch(stream == nullptr && zero_is_per_thread
-                      ? reinterpret_cast<CUstream_st*>(per_thread)
-                      : stream);
+  backend_->watch(named_stream(stream, zero_is_per_thread));
 }
 
 void participant::check_last_launch(last_error_reader read) const {
