@@ -48,13 +48,21 @@ struct only_meet {
   }
 };
 
+/// It opens its round itself, or else follows a kernel that has.
+template <bool Opens>
 struct sum_range {
   usher::work_range_ref range;
+  usher::barrier_ref meeting;
   word* total;
 
-  __device__ void operator()(const usher::team& /*all*/) const {
+  __device__ void operator()(const usher::team& all) const {
     word sum = 0;
-    range.for_each([&](word index) { sum += index; });
+    const auto add = [&](word index) { sum += index; };
+    if constexpr (Opens) {
+      range.for_each(all, meeting, add);
+    } else {
+      range.for_each(add);
+    }
     add_to_total(total, sum);
   }
 };
@@ -159,13 +167,17 @@ void graph_step(suite& run) {
   const usher::work_range range{arbiter, step_indices};
   std::vector<card_words> totals;  // one for each participant, as separate cards would have
   std::vector<word*> own_total;
-  std::vector<std::shared_ptr<CUgraphExec_st>> graphs;
+  using graph_list = std::vector<std::shared_ptr<CUgraphExec_st>>;
+  graph_list one_kernel;
+  graph_list two_kernels;
   std::vector<cudaStream_t> streams;
   for (const participant& p : parts) {
-    own_total.push_back(totals.emplace_back(std::vector{p}).on(p));
+    word* const total = own_total.emplace_back(totals.emplace_back(std::vector{p}).on(p));
     streams.push_back(p.stream());
-    graphs.push_back(capture(
-        p, [&] { p.launch_team(sum_range{range.next_round(p, meeting), own_total.back()}); }));
+    one_kernel.push_back(
+        capture(p, [&] { p.launch_team(sum_range<true>{range.ref(p), meeting.ref(p), total}); }));
+    two_kernels.push_back(capture(
+        p, [&] { p.launch_team(sum_range<false>{range.next_round(p, meeting), {}, total}); }));
   }
   const auto sum = [&] {
     word all = 0;
@@ -178,13 +190,15 @@ void graph_step(suite& run) {
     verify(sum() - before == steps * sum_below(step_indices), "the indices of every step");
     return time;
   };
-  const auto replay = [&] {
-    for (unsigned step = 0; step < steps; ++step) {
-      for (const participant& p : parts)
-        check(cudaGraphLaunch(graphs[p.index()].get(), streams[p.index()]));
-    }
-    for (const participant& p : parts) p.watch(streams[p.index()]);
-    arbiter.wait();
+  const auto replay = [&](const graph_list& graphs) {
+    return microseconds_a_step([&] {
+      for (unsigned step = 0; step < steps; ++step) {
+        for (const participant& p : parts)
+          check(cudaGraphLaunch(graphs[p.index()].get(), streams[p.index()]));
+      }
+      for (const participant& p : parts) p.watch(streams[p.index()]);
+      arbiter.wait();
+    });
   };
   const auto launch_part = [&](const participant& p, cudaStream_t stream) {
     const auto start_of = [&](std::size_t part) {
@@ -194,10 +208,12 @@ void graph_step(suite& run) {
     const unsigned end = start_of(p.index() + 1);
     sum_part<<<(end - begin + 255) / 256, 256, 0, stream>>>(begin, end, own_total[p.index()]);
   };
-  run.compare(
-      "graph_step", "us", [&] { return checked([&] { return microseconds_a_step(replay); }); },
-      [&] { return checked([&] { return launch_and_synchronize(parts, launch_part); }); },
-      run.on_one_card(at_most(1)));
+  const std::vector<summary> times = suite::interleave(
+      {[&] { return checked([&] { return replay(one_kernel); }); },
+       [&] { return checked([&] { return replay(two_kernels); }); },
+       [&] { return checked([&] { return launch_and_synchronize(parts, launch_part); }); }});
+  run.add({"graph_step", "us", times[0], times[2], run.on_one_card(at_most(1))});
+  run.add({"graph_step_in_two_kernels", "us", times[1], times[2]});
 }
 
 // A launch costs more once the program has asked for the participant's stream, as the baseline

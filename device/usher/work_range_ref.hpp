@@ -43,6 +43,26 @@ class work_range_ref {
     return visit_within<Scope>(budget.in_nanoseconds(), visit);
   }
 
+  /// A whole step: `next_round(all, meeting)` and then `for_each(visit)`, in less time. Every
+  /// thread of the team calls it. Each replay of a graph that holds this call is a round.
+  template <class Visit>
+  USHER_INLINE void for_each(const team& all, const barrier_ref& meeting, Visit&& visit) const {
+    using namespace detail;
+    static_assert(takes<Visit, u64>, "for_each needs a function that takes an index");
+    const first_share share{meeting.gather(all, [&] {
+      require_own_kind(at_.to);
+      require(at_.to, post(solo{}, at_.to, 0, all.size()));
+      return meeting.arrive_and_vote(at_.to, range_op::next_round_with_share).value;
+    })};
+    unwinding_guard guard{[this] { abandon_range(at_.to); }};
+    if (const u64 index = share.begin(size_) + all.rank(); index < size_) visit(u64{index});
+    guard.dismiss();
+    if (share.was_all()) return;
+    const auto group = whole_warp::here();
+    require_whole_group(group, at_.to);
+    visit_by_lanes(group, never, visit, false);
+  }
+
   /// Calls `visit(begin, end)` on chunks that belong to the calling thread alone.
   template <class Visit>
   USHER_INLINE void for_each_chunk(Visit&& visit) const {
@@ -81,15 +101,22 @@ class work_range_ref {
   USHER_INLINE work_range_ref(const detail::binding& at, detail::u64 size, detail::u64 workers)
       : at_{at}, size_{size}, parts_{4 * workers} {}
 
+  template <class Lanes, class Visit>
+  USHER_INLINE errc visit_by_lanes(Lanes group, detail::u64 budget, Visit& visit,
+                                   bool is_first_wave) const {
+    using namespace detail;
+    const auto run = [&](u64 begin, u64 end) {
+      for (u64 i = begin + rank_in(group); i < end; i += size_of(group)) visit(u64{i});
+    };
+    return share_range(group, at_, size_, parts_, budget, run, is_first_wave);
+  }
+
   template <task_scope Scope, class Visit>
   USHER_INLINE errc visit_within(detail::u64 budget, Visit& visit) const {
     using namespace detail;
     static_assert(takes<Visit, u64>, "for_each needs a function that takes an index");
     if constexpr (Scope == task_scope::thread) {
-      const auto group = sharing_object(lanes::active(), at_.to);
-      return share_range(group, at_, size_, parts_, budget, [&](u64 begin, u64 end) {
-        for (u64 i = begin + rank_in(group); i < end; i += size_of(group)) visit(u64{i});
-      });
+      return visit_by_lanes(sharing_object(lanes::active(), at_.to), budget, visit, true);
     } else {
       require_own_kind(at_.to);
       const tile_taker taker{at_, size_, parts_ / 4, budget == never ? never : now() + budget};

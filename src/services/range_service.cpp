@@ -1,4 +1,5 @@
 // A work_range: a counter that stops counting when a participant may have died with indices.
+#include <map>
 #include <set>
 #include <utility>
 
@@ -38,23 +39,49 @@ class range_service final : public service {
       case range_op::progress:
         return reply{errc::ok, 0, smaller(next_, size_)};
       case range_op::next_round:
-        return vote_.ask(value, [this] {
-          const bool is_over = cancelled_ || next_ >= size_;
-          if (is_over) start_round(0);
-          return reply{errc::ok, 0, is_over ? 1U : 0U};
-        });
+        return vote_.ask(value, [this] { return next_round(); });
+      case range_op::next_round_with_share: {
+        const auto team = teams_.find(asked.from);
+        if (team == teams_.end()) return reply{errc::protocol_error};
+        vote_.ask(value, [this] { return next_round(); });
+        return reply{errc::ok, 0, team->second.share.bits};
+      }
       default:
         return reply{errc::protocol_error};
     }
   }
 
+  errc post(caller_id from, u32 /*index*/, u64 threads, effects& /*out*/) override {
+    if (threads == 0 || threads >> 32 != 0) return errc::protocol_error;
+    teams_[from].threads = threads;
+    return errc::ok;
+  }
+
   void add_member(caller_id who, effects& /*out*/) override { members_.insert(who); }
 
   void on_caller_gone(caller_id who, bool failed, effects& /*out*/) override {
+    teams_.erase(who);
     if (members_.erase(who) != 0 && failed && next_ != 0 && !culprit_) culprit_ = who;
   }
 
  private:
+  struct team_record {
+    u64 threads = 0;      // posted for the next meeting
+    first_share share{};  // from the last
+  };
+
+  reply next_round() {
+    const bool is_over = cancelled_ || next_ >= size_;
+    if (is_over) start_round(0);
+    u64 begin = next_;
+    for (const auto& [who, team] : teams_) next_ = advance_range(next_, team.threads);
+    for (auto& [who, team] : teams_) {
+      team.share = first_share::of(begin, next_ >= size_, size_);
+      begin = advance_range(begin, std::exchange(team.threads, 0));
+    }
+    return {errc::ok, 0, is_over ? 1U : 0U};
+  }
+
   void start_round(u64 first) {
     next_ = first;
     cancelled_ = false;
@@ -65,6 +92,7 @@ class range_service final : public service {
   bool cancelled_ = false;
   round_vote vote_;
   std::set<caller_id> members_;
+  std::map<caller_id, team_record> teams_;
   std::optional<caller_id> culprit_;
 };
 

@@ -122,9 +122,10 @@ struct everything {
     bins[indices].add(visited);
   }
 
-  /// Visits the range twice more, and finds that the queue has nothing for its next round.
+  /// Counts the range twice more, and finds that the queue has nothing for its next round.
   USHER_HOST_DEVICE void use_rounds(const usher::team& all) const {
     count visited = 0;
+    range.for_each(all, meeting, [](count /*index*/) {});
     range.next_round(all, meeting);
     range.for_each<usher::task_scope::warp>(
         [&](count /*tile*/) { visited += rank_in_block() % 32 == 0 ? 1 : 0; });

@@ -1,4 +1,4 @@
-// The kernels that check_registers.sh counts: that of the `uts` sample, and one that uses
+// The kernels of queues that check_registers.sh counts: that of the `uts` sample, and one that uses
 // `push_to`.
 #include <usher/usher.hpp>
 

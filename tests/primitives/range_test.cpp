@@ -31,12 +31,12 @@ TEST_CASE("a caller hears of the end from another, but only of its own round's")
   rig rig{{1}};
   const object range{rig.arbiter, {}, {.kind = "work_range", .size = 2}};
   const binding at = range.bind(rig[0]);
-  const auto take = [&] { return chunk_taker{solo{}, at, 2, 16}.take(solo{}, at, 1, 2); };
+  const auto take = [&] { return chunk_taker{solo{}, at, false}.take(solo{}, at, 1, 2); };
   const auto order = [&](range_op code) {
     REQUIRE(usher::detail::call(at.to, code, {}, usher::memory_order::relaxed).code == errc::ok);
   };
   for (int round = 0; round < 3; ++round) {
-    const chunk_taker busy{solo{}, at, 2, 16};
+    const chunk_taker busy{solo{}, at, false};
     const bool cancels = round == 1;
     CHECK(take() == 0);
     CHECK(!busy.has_heard_of_end(solo{}, at));

@@ -1,5 +1,7 @@
 // Rounds that kernels and streams open, and taking out what is left of a queue.
 #include <array>
+#include <list>
+#include <stdexcept>
 #include <thread>
 
 #include "primitives/colony.hpp"
@@ -21,6 +23,69 @@ TEST_CASE("a team opens each round of a range, and a round that a budget cut sho
   rig.arbiter.wait();
   CHECK(count_other_than(cells, 20) == 0);
   CHECK(range.progress() == 0);
+}
+
+TEST_CASE("one call is a whole step over a range, in a loop and in a replayed graph") {
+  rig rig;
+  const usher::team_shape shape{GENERATE(64U, 45U), 1};
+  u64 threads = 0;
+  for (const usher::participant& p : rig.participants) threads += team_size(p, shape);
+  // The first shares are more than the range, just all of it, or a part.
+  const u64 size = GENERATE_COPY(u64{1}, threads - 1, threads, threads + 1, 7 * threads);
+  const bool is_mixed = GENERATE(false, true);
+  const usher::work_range range{rig.arbiter, size};
+  const usher::barrier meeting{rig.arbiter, rig.participants.size()};
+  const usher::buffer<u64> cells{rig.arbiter, size};
+  std::list<usher::atomic<u64>> counts;
+  std::vector<std::function<void()>> replays;
+  replays.reserve(rig.participants.size());
+  for (const usher::participant& p : rig.participants) {
+    const step_range_at_once kernel{range.ref(p),
+                                    meeting.ref(p),
+                                    cells.ref(p),
+                                    counts.emplace_back(rig.arbiter).ref(p),
+                                    5,
+                                    is_mixed && p.index() == 1};
+    replays.push_back(captured(p, [=] { launch_team(p, kernel, shape); }));
+  }
+  for (int turn = 0; turn < 3; ++turn) {
+    for (const std::function<void()>& replay : replays) replay();
+  }
+  rig.arbiter.wait();
+  CHECK(count_other_than(cells, 15) == 0);
+  CHECK(range.progress() == size);
+}
+
+TEST_CASE("a step's first shares start where an unfinished round stands, up to 2^63") {
+  constexpr u64 size = u64{1} << 63;
+  const u64 left = GENERATE(1U, 3U, 4U, 9U);
+  usher::arbiter arbiter{rig_options()};
+  const usher::work_range range{arbiter, size};
+  const usher::barrier meeting{arbiter, 2};
+  const usher::atomic_array<u32> visits{arbiter, left};
+  const std::array teams{arbiter.attach_cpu(2), arbiter.attach_cpu(2)};
+  range.resume_from(size - left);
+  for (const usher::participant& p : teams) {
+    p.launch_team(
+        [ref = range.ref(p), at = meeting.ref(p), counts = visits.ref(p)](const usher::team& all) {
+          ref.for_each(all, at, [&](u64 i) { counts[size - 1 - i].add(1); });
+        });
+  }
+  arbiter.wait();
+  CHECK(count_other_than(visits.to_vector(), 1) == 0);
+}
+
+TEST_CASE("a participant that fails with its first share breaks the range") {
+  usher::arbiter arbiter{rig_options()};
+  const usher::participant thread = arbiter.attach_cpu();
+  const usher::work_range range{arbiter, 1};
+  const usher::barrier meeting{arbiter, 1};
+  thread.launch_team([&](const usher::team& all) {
+    range.ref(thread).for_each(all, meeting.ref(thread),
+                               [](u64) { throw std::range_error{"a cell"}; });
+  });
+  CHECK(contains(error_from([&] { arbiter.wait(); }).what(), "a cell"));
+  CHECK(error_from([&] { static_cast<void>(range.progress()); }).code() == errc::peer_failed);
 }
 
 TEST_CASE("tasks push work for the next round, until a round has none") {

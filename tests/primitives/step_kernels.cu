@@ -11,6 +11,7 @@ USHER_TEST_TEAM_KERNEL(visit_tiles<usher::task_scope::thread>);
 USHER_TEST_TEAM_KERNEL(visit_tiles<usher::task_scope::warp>);
 USHER_TEST_TEAM_KERNEL(visit_tiles<usher::task_scope::block>);
 USHER_TEST_TEAM_KERNEL(step_range);
+USHER_TEST_TEAM_KERNEL(step_range_at_once);
 USHER_TEST_TEAM_KERNEL(step_queue);
 USHER_TEST_TEAM_KERNEL(drain_steps<usher::task_scope::thread>);
 USHER_TEST_TEAM_KERNEL(drain_steps<usher::task_scope::warp>);

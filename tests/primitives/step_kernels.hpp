@@ -65,6 +65,31 @@ struct step_range {
   }
 };
 
+/// The same with no budget, and one call for each step, unless the team `takes_two_calls`.
+struct step_range_at_once {
+  usher::work_range_ref range;
+  usher::barrier_ref meeting;
+  usher::buffer_ref<u64> cells;
+  usher::atomic_ref<u64> steps_done;  // by this team, in earlier launches
+  u64 steps;
+  bool takes_two_calls = false;
+
+  USHER_HOST_DEVICE void operator()(const usher::team& all) const {
+    const u64 first = steps_done.load();
+    for (u64 step = first; step < first + steps; ++step) {
+      const auto visit = [&](u64 i) { cells[i] += cells[i] == step ? 1 : 99; };
+      if (takes_two_calls) {
+        range.next_round(all, meeting);
+        range.for_each(visit);
+      } else {
+        range.for_each(all, meeting, visit);
+      }
+    }
+    all.sync();
+    if (all.rank() == 0) steps_done.fetch_add(steps);
+  }
+};
+
 /// It lives for `rounds` more, and in each has a tree of `depth` levels below it.
 struct creature {
   u32 born_in;

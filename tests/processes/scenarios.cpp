@@ -156,6 +156,24 @@ void ranges_cover_each_index_once(const member& me) {
   }
 }
 
+/// The teams' first shares are all of the smaller range, and a part of the larger.
+void teams_step_through_ranges(const member& me) {
+  constexpr uint32_t steps = 20;
+  const barrier meeting{me.host, me.count, "steps"};
+  for (const uint64_t size : {2U, 100U}) {
+    const work_range range{me.host, size, "step-" + std::to_string(size)};
+    const atomic_array<uint32_t> visits{me.host, size, 0, "step-visits-" + std::to_string(size)};
+    me.cpu.launch_team([ref = range.ref(me.cpu), at = meeting.ref(me.cpu),
+                        counts = visits.ref(me.cpu)](const team& all) {
+      for (uint32_t step = 0; step < steps; ++step)
+        ref.for_each(all, at, [&](uint64_t i) { counts[i].add(1); });
+    });
+    me.host.wait();
+    me.meet();
+    expect(visits.to_vector() == std::vector<uint32_t>(size, steps));
+  }
+}
+
 /// Task `n` has the children `2n` and `2n + 1`. Whoever seeds runs nothing, so the work must
 /// travel.
 void search_a_tree(const member& me, const work_queue<uint32_t>& queue, unsigned seeder) {
@@ -260,7 +278,8 @@ void use_every_primitive(const member& me) {
   for (const auto scenario :
        {tickets_are_a_permutation, other_atomic_operations, locks_exclude, timed_waits_lose_nothing,
         permits_bound_the_holders, barriers_reduce, ranges_cover_each_index_once,
-        queues_run_round_after_round, move_data_every_way, mismatches_are_refused}) {
+        teams_step_through_ranges, queues_run_round_after_round, move_data_every_way,
+        mismatches_are_refused}) {
     scenario(me);
     me.meet();
   }

@@ -15,7 +15,21 @@ enum class range_op : u8 {
   abandon = 17,                            // indices were taken, and will not be visited
   cancel = 18,
   progress = 19,
-  next_round = 20,  // the value is the barrier's identity
+  next_round = 20,             // the value is the barrier's identity
+  next_round_with_share = 21,  // the same, and the reply is a `first_share`
+};
+
+/// The indices that a team is dealt as a round opens: one a thread, so its first chunks take no
+/// trip. Before it arrives, the team posts its size. The arbiter deals to all teams at the first
+/// vote, and so can tell each whether that was all.
+struct first_share {
+  u64 bits;  // the first index; or if it was all, the complement of that one's distance to the end
+
+  USHER_INLINE static first_share of(u64 begin, bool was_all, u64 size) {
+    return {was_all ? ~(size - smaller(begin, size)) : begin};
+  }
+  [[nodiscard]] USHER_INLINE bool was_all() const { return bits >> 63 != 0; }
+  [[nodiscard]] USHER_INLINE u64 begin(u64 size) const { return was_all() ? size - ~bits : bits; }
 };
 
 /// What a take from a cancelled range returns, or a little more for the members of a batch. The
@@ -42,6 +56,7 @@ struct chunk_state {
 /// Whether the first takes of several participants' grids, if they are like this one, will use the
 /// range up between them.
 USHER_INLINE bool lasts_one_wave(port to, u64 size, u64 parts) {
+  require_own_kind(to);
   const u64 threads = u64{block::count()} * block::size();
   return on_gpu && size >> 32 == 0 && threads < size &&
          size * to.self->resident_threads <= threads * (parts / 4) * warp_width;
@@ -62,9 +77,9 @@ class chunk_taker {
   chunk_taker() = default;
 
   template <class Lanes>
-  USHER_INLINE chunk_taker(Lanes group, const binding& at, u64 size, u64 parts) {
+  USHER_INLINE chunk_taker(Lanes group, const binding& at, bool is_one_wave)
+      : expects_news_{is_one_wave} {
     require_own_kind(at.to);
-    expects_news_ = lasts_one_wave(at.to, size, parts);
     require(at.to, by_leader(group, [&] { return prepare(at); }));
     first_mark_ = load(mark_of(at));
     if (expects_news_ && warp_identity() == 0) spin_for(late_start);
@@ -148,8 +163,8 @@ USHER_INLINE u64 next_chunk(u64 chunk, u64 width, u64 took, u64 left, u64 parts)
 /// budget, so that each call gets something done.
 template <class Lanes, class Run>
 USHER_INLINE errc share_range(Lanes group, const binding& at, u64 size, u64 parts, u64 budget,
-                              Run run) {
-  chunk_taker taker{group, at, size, parts};
+                              Run run, bool is_first_wave = true) {
+  chunk_taker taker{group, at, is_first_wave && lasts_one_wave(at.to, size, parts)};
   const u64 width = size_of(group);
   const u64 deadline = budget == never ? never : now() + budget;
   for (u64 chunk = width;;) {

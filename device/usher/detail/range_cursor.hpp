@@ -29,7 +29,7 @@ class range_cursor {
     const binding& at = range.at_;
     const u64 width = size_of(group_);
     if (chunk_ == 0) {
-      taker_ = {group_, at, range.size_, range.parts_};
+      taker_ = {group_, at, lasts_one_wave(at.to, range.size_, range.parts_)};
       chunk_ = width;
     } else {
       require_whole_group(group_, at.to);
