@@ -142,11 +142,12 @@ class participant {
   /// Puts the work that is now in `stream` under `wait` and fault detection. Call it after each
   /// launch of your own, or after the last of several, on the thread that launched: if CUDA refused
   /// a launch there, the participant fails. A stream of another card is `invalid_argument`.
-  template <class Compiler = detail::this_compiler, class Default = detail::this_default_stream>
+  template <class Compiler = detail::this_compiler, class Default = detail::this_default_stream,
+            class File = detail::this_file>
   void watch(CUstream_st* stream) const {
     const std::shared_ptr<void> attached = keep_attached();
     watch_stream(stream, std::is_same_v<Default, detail::per_thread_default_stream>);
-    check_last_launch(detail::last_error_of(Compiler{}));
+    check_last_launch(detail::last_error_of<File>(Compiler{}));
   }
 
   /// Like `arbiter::wait`, for this participant's work alone.
@@ -171,7 +172,7 @@ class participant {
     detail::known_kernel& known = scope.recall(Kernel::address(), threads);
     if (known.function == nullptr) {
       cudaFunction_t function = nullptr;
-      check_cuda(cudaGetFuncBySymbol(&function, Kernel::address()));
+      check_cuda<Kernel>(cudaGetFuncBySymbol(&function, Kernel::address()));
       known.function = function;
     }
     return known;
@@ -183,32 +184,38 @@ class participant {
                                              team_shape shape) const {
     detail::known_kernel& known = look_up<Kernel>(scope, shape.threads_per_block);
     if (shape.shared_bytes != 0) {
-      allow_shared_memory(Kernel::address(), static_cast<int>(shape.shared_bytes));
-      return {known.function, blocks_that_fit(Kernel::address(), shape)};
+      allow_shared_memory<Kernel>(static_cast<int>(shape.shared_bytes));
+      return {known.function, blocks_that_fit<Kernel>(shape)};
     }
-    if (known.fit < 0) known.fit = blocks_that_fit(Kernel::address(), shape);
+    if (known.fit < 0) known.fit = blocks_that_fit<Kernel>(shape);
     return known;
   }
 
-  [[nodiscard]] int blocks_that_fit(const void* kernel, team_shape shape) const {
+  template <class Kernel>
+  [[nodiscard]] int blocks_that_fit(team_shape shape) const {
     int fit = 0;
-    check_cuda(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
-        &fit, kernel, static_cast<int>(shape.threads_per_block), shape.shared_bytes));
+    check_cuda<Kernel>(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
+        &fit, Kernel::address(), static_cast<int>(shape.threads_per_block), shape.shared_bytes));
     return fit;
   }
 
   /// A kernel gets more than 48 KiB only if it asks.
-  void allow_shared_memory(const void* kernel, int bytes) const {
+  template <class Kernel>
+  void allow_shared_memory(int bytes) const {
+    const void* const kernel = Kernel::address();
     cudaFuncAttributes present{};
-    check_cuda(cudaFuncGetAttributes(&present, kernel));
+    check_cuda<Kernel>(cudaFuncGetAttributes(&present, kernel));
     if (bytes <= present.maxDynamicSharedSizeBytes) return;
     int most = 0;
-    check_cuda(cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, device()));
+    check_cuda<Kernel>(
+        cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, device()));
     most -= static_cast<int>(present.sharedSizeBytes);
     check_shared_bytes(static_cast<std::size_t>(bytes), static_cast<std::size_t>(most));
-    check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most));
+    check_cuda<Kernel>(
+        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most));
   }
 
+  template <class Kernel>
   void check_cuda(cudaError_t result) const {
     if (result == cudaSuccess) return;
     cudaGetLastError();

@@ -22,6 +22,7 @@ struct registry {
   std::condition_variable call_ended;
   std::map<u64, kernel_entry> entries;
   std::atomic<u64> newest = 0;  // changes under the mutex
+  std::atomic<u64> removed = 0;
 };
 
 /// Never destroyed, since a static object's destructor may launch.
@@ -45,9 +46,12 @@ kernel_registration::~kernel_registration() {
   const auto mine = all.entries.find(number_);
   all.call_ended.wait(lock, [mine] { return mine->second.callers == 0; });
   all.entries.erase(mine);
+  ++all.removed;
 }
 
 u64 newest_kernel() { return kernels().newest; }
+
+u64 kernel_changes() { return kernels().newest + kernels().removed; }
 
 u64 load_kernels_after(u64 loaded) {
   registry& all = kernels();

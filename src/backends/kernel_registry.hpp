@@ -8,6 +8,9 @@ namespace usher::detail {
 
 u64 newest_kernel();
 
+/// Rises whenever a kernel comes or goes.
+u64 kernel_changes();
+
 /// Loads those with a higher number than `loaded`, in the current context. Returns the number that
 /// it has reached.
 u64 load_kernels_after(u64 loaded);

@@ -85,7 +85,7 @@ known_kernel& launch_scope::recall(const void* kernel, unsigned threads_per_bloc
   // A plugin may bring another kernel to the same address, and a later participant may have it too.
   struct question {
     const void* kernel;
-    u64 newest_kernel;
+    u64 kernel_changes;
     const backend* who;
     u64 attached_at;
     int cache_preference;
@@ -95,7 +95,7 @@ known_kernel& launch_scope::recall(const void* kernel, unsigned threads_per_bloc
   };
   thread_local std::array<std::pair<question, known_kernel>, 8> all{};
   const question asked{
-      kernel,           newest_kernel(), &who_, who_.attached_at, as_gpu(who_).cache_preference(),
+      kernel,           kernel_changes(), &who_, who_.attached_at, as_gpu(who_).cache_preference(),
       threads_per_block};
   auto& [last, known] = all.at(who_.info().index % all.size());
   if (std::exchange(last, asked) != asked) known = {};

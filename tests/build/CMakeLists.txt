@@ -72,6 +72,10 @@ endforeach()
 usher_expect_one_error(cuda17_is_refused "leave CMAKE_CUDA_STANDARD unset"
   "${CMAKE_CUDA_COMPILER}" -std=c++17 -arch=compute_75 -ptx "${first_program}")
 
+add_test(NAME module_calls_stay_local
+  COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/check_module_calls.sh" "${CMAKE_CUDA_COMPILER}")
+set_tests_properties(module_calls_stay_local PROPERTIES LABELS no_sanitizer)
+
 find_program(USHER_CLANG NAMES clang++ clang++-22)
 if(USHER_CLANG)
   # Few versions of clang can read a given toolkit's headers, so this stands in for them.

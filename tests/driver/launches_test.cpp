@@ -1,7 +1,9 @@
 // Launches on a participant whose stream and context the program has not had, and the moment when
 // it first asks for them.
+#include <array>
 #include <list>
 #include <optional>
+#include <utility>
 
 #include "backends/backend.hpp"
 #include "driver/checked_machine.hpp"
@@ -113,6 +115,28 @@ TEST_CASE("other work is not watched while a partition cannot change over to eve
   part.watch(CU_STREAM_PER_THREAD);
   earlier.kernel->finish();
   CHECK(wait_covers(part, mine));
+}
+
+TEST_CASE("what is known of a kernel is kept only for the same launch on the same participant") {
+  const checked_machine machine{1};
+  usher::arbiter arbiter;
+  const std::vector parts = arbiter.split_gpu(0, 2);
+  const std::array<char, 2> kernels{};
+  const auto was_known = [&](std::size_t part, std::size_t kernel, unsigned threads) {
+    const auto scope = usher::detail::access::begin_launch(parts.at(part));
+    return std::exchange(scope.recall(&kernels.at(kernel), threads).fit, 4) == 4;
+  };
+  CHECK_FALSE(was_known(0, 0, 256));
+  CHECK_FALSE(was_known(1, 0, 256));
+  CHECK(was_known(0, 0, 256));
+  CHECK_FALSE(was_known(0, 0, 128));
+  CHECK_FALSE(was_known(0, 1, 128));
+  {
+    const usher::detail::kernel_registration of_a_plugin{[] {}};
+    CHECK_FALSE(was_known(0, 1, 128));
+  }
+  CHECK_FALSE(was_known(0, 1, 128));
+  CHECK(was_known(0, 1, 128));
 }
 
 TEST_CASE("the stream may be asked for while another thread launches") {

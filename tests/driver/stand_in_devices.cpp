@@ -226,6 +226,12 @@ CUresult cuCtxGetCurrent(CUcontext* context) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuCtxGetCacheConfig(CUfunc_cache* preference) {
+  if (current() == nullptr) return driver_call{__func__}.refuse("no context is current");
+  *preference = CU_FUNC_CACHE_PREFER_NONE;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuCtxGetDevice(CUdevice* device) {
   const driver_call call{__func__};
   if (current() == nullptr) return call.refuse("no context is current");

@@ -26,6 +26,13 @@ using this_default_stream = per_thread_default_stream;
 using this_default_stream = legacy_default_stream;
 #endif
 
+// Each module may have a CUDA runtime of its own, which knows only that module's kernels and
+// errors. But the loader makes one function of all that have one name. So whatever calls the
+// runtime is a template on the kernel, or else on this.
+namespace {  // NOLINT(misc-anonymous-namespace-in-header)
+struct this_file {};
+}  // namespace
+
 /// Lists a function that loads one kernel, until the program or plugin that holds it is unloaded.
 /// GPU participants run them all beforehand, because loading a kernel lazily can block behind
 /// another that is waiting for it.
@@ -40,10 +47,13 @@ class kernel_registration {
   u64 number_;
 };
 
-/// Returns the calling thread's last `cudaError_t`. Each module may have a CUDA runtime of its own.
+/// Returns the calling thread's last `cudaError_t`.
 using last_error_reader = int (*)(bool clear);
 
-inline last_error_reader last_error_of(host_compiler /*unused*/) { return nullptr; }
+template <class File>
+last_error_reader last_error_of(host_compiler /*unused*/) {
+  return nullptr;
+}
 
 // With relocatable device code, a kernel whose registers are capped cannot call a function of
 // another file that takes more.
@@ -56,7 +66,8 @@ using this_register_cap = std::true_type;
 #if defined(__CUDACC__)
 using this_compiler = cuda_compiler;
 
-inline last_error_reader last_error_of(cuda_compiler /*unused*/) {
+template <class File>
+last_error_reader last_error_of(cuda_compiler /*unused*/) {
   return [](bool clear) -> int { return clear ? cudaGetLastError() : cudaPeekAtLastError(); };
 }
 
