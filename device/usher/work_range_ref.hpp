@@ -51,6 +51,8 @@ class work_range_ref {
     static_assert(takes<Visit, u64>, "for_each needs a function that takes an index");
     const first_share share{meeting.gather(all, [&] {
       require_own_kind(at_.to);
+      // If the meeting fails, so must the poster, or a later round would deal to nobody.
+      if (meeting.at_.to.wire != at_.to.wire) stop(at_.to, errc::wrong_participant);
       require(at_.to, post(solo{}, at_.to, 0, all.size()));
       return meeting.arrive_and_vote(at_.to, range_op::next_round_with_share).value;
     })};

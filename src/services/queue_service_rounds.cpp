@@ -12,6 +12,7 @@ reply queue_service::reset(u32 round) {
   if (static_cast<i32>(round + load(opened_rounds_) - round_) <= 0)
     return {};  // another process was first
   if (carriers_.any()) return {was_cancelled_ ? errc::retry : errc::not_finished};
+  if (next_carriers_.any()) return {errc::not_finished};  // their meeting may never be complete
   if (!finished_) return {cancelled_ ? errc::retry : errc::not_finished};
   start_round(round_ + 1);
   opened_by_votes_ = 0;

@@ -75,6 +75,18 @@ TEST_CASE("a step's first shares start where an unfinished round stands, up to 2
   CHECK(count_other_than(visits.to_vector(), 1) == 0);
 }
 
+TEST_CASE("a step over a range needs the participant's own ref to the barrier") {
+  usher::arbiter arbiter{rig_options()};
+  const usher::participant thread = arbiter.attach_cpu();
+  const usher::work_range range{arbiter, 1};
+  const usher::barrier meeting{arbiter, 1};
+  thread.launch_team([&](const usher::team& all) {
+    range.ref(thread).for_each(all, meeting.host_ref(), [](u64 /*index*/) {});
+  });
+  CHECK(error_from([&] { arbiter.wait(); }).code() == errc::wrong_participant);
+  CHECK(range.progress() == 0);
+}
+
 TEST_CASE("a participant that fails with its first share breaks the range") {
   usher::arbiter arbiter{rig_options()};
   const usher::participant thread = arbiter.attach_cpu();

@@ -38,6 +38,7 @@ TEST_CASE("carried tasks get their credit as the round opens, before their carri
   queue.ask(host, queue_op::close, first_round);
   REQUIRE(queue.published().phase == queue_phase::finished);
   queue.post(0, queue_post::carry, pack(carried{0, 0, 0}));
+  CHECK(queue.ask(host, queue_op::reset, first_round + 1).code == errc::not_finished);
   queue.post(1, queue_post::carry, pack(carried{40, 2, 0}));
   const reply first = queue.ask(0, queue_op::next_round, two_parties);
   CHECK(bit_cast<round_news>(first.value).tasks == 40);
