@@ -90,8 +90,8 @@ class cuda_backend final : public gpu_backend {
     const relaxed_capture relaxed;
     std::optional<ensured_context> scope;
     std::unique_lock lock{exposure_mutex_};
-    if (!is_idle()) {  // only then does it need an event, and so the context, whose turn comes
-                       // first
+    // Only running work needs an event, and so the context, whose turn comes before this lock.
+    if (!is_idle()) {
       lock.unlock();
       scope.emplace(where_.context, where_.turn);
       lock.lock();

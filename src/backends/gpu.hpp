@@ -64,6 +64,8 @@ class gpu_backend : public backend {
   virtual void load_kernels() = 0;
 };
 
+inline gpu_backend& as_gpu(backend& who) { return static_cast<gpu_backend&>(who); }
+
 /// Zero where there is no driver or no card. A driver that cannot start is an error.
 int count_gpus();
 gpu_context whole_gpu(int device);

@@ -5,8 +5,6 @@
 
 namespace usher::detail {
 
-inline gpu_backend& as_gpu(backend& who) { return static_cast<gpu_backend&>(who); }
-
 /// A participant's stream, put behind the calling thread's default streams.
 CUstream_st* stream_for_launch(const runtime& process, backend& who);
 

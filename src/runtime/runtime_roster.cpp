@@ -12,7 +12,7 @@ bool runtime::has_loaded_kernels() const {
   if (all_loaded_through_ == newest) return true;
   const std::lock_guard lock{mutex_};
   for (const auto& one : participants_) {
-    if (one->is_gpu() && static_cast<gpu_backend&>(*one).lacks_kernels()) return false;
+    if (one->is_gpu() && as_gpu(*one).lacks_kernels()) return false;
   }
   all_loaded_through_ = newest;
   return true;

@@ -60,11 +60,11 @@ class queue_service final : public service {
   /// Applies `close`, `cancel`, `finish` or `broken`, and tells the other machines.
   void apply_event(letter::kind news, u64 culprit, std::optional<u32> source, effects& out);
 
+  // queue_service_status.cpp
   /// Draws the consequences of a step, and writes the status line.
   void update_status(effects& out);
   void publish(line status);
   void repeat_status(line status);
-
   [[nodiscard]] queue_phase phase() const;
   [[nodiscard]] bool is_idle() const;
 

@@ -151,39 +151,34 @@ TEST_CASE("a team that is not resident is told so", "[grids]") {
 TEST_CASE("a team is as large as fits at each launch, whatever came before", "[grids]") {
   fixture s;
   const usher::participant gpu = attach_every_card(s.arbiter).front();
-  const usher::barrier meeting{s.arbiter, 1};
-  const usher::atomic<u64> came{s.arbiter};
-  const usher::atomic<u64> wrong{s.arbiter};
+  const meeting teams{s.arbiter, 1};
   const auto size_with = [&](cudaFuncCache preference) {
     check_cuda(cudaDeviceSetCacheConfig(preference));
-    came.store(0);
-    launch_team(gpu, meet_job{meeting.ref(gpu), came.ref(gpu), wrong.ref(gpu)}, {32});
+    teams.came.store(0);
+    launch_team(gpu, teams.on(gpu), {32});
     s.arbiter.wait();
-    return came.load();
+    return teams.came.load();
   };
   // Each block has some shared memory, of which the second leaves little.
   const u64 usual = size_with(cudaFuncCachePreferNone);
   CHECK(size_with(cudaFuncCachePreferL1) < usual);
   CHECK(size_with(cudaFuncCachePreferNone) == usual);
-  CHECK(wrong.load() == 0);
+  CHECK(teams.wrong.load() == 0);
 }
 
 TEST_CASE("a wait on one thread covers the launches of others", "[grids]") {
   fixture s;
   const usher::participant gpu = attach_every_card(s.arbiter).front();
-  const usher::barrier meeting{s.arbiter, 1};
-  const usher::atomic<u64> came{s.arbiter};
-  const usher::atomic<u64> wrong{s.arbiter};
+  const meeting teams{s.arbiter, 1};
   std::atomic<u64> launched = 0;
   std::future<void> launching = std::async(std::launch::async, [&] {
-    for (; launched != 2000; ++launched)
-      launch_team(gpu, meet_job{meeting.ref(gpu), came.ref(gpu), wrong.ref(gpu)}, {32, 1});
+    for (; launched != 2000; ++launched) launch_team(gpu, teams.on(gpu), {32, 1});
   });
   for (bool is_last = false; !is_last;) {
     is_last = launching.wait_for(0s) == std::future_status::ready;
     const u64 before = launched;
     gpu.wait();
-    REQUIRE(came.load() >= before * 32 * gpu.multiprocessors());
+    REQUIRE(teams.came.load() >= before * 32 * gpu.multiprocessors());
   }
   launching.get();
 }

@@ -13,7 +13,7 @@ class backend;
 class runtime;
 
 /// What a thread keeps of the kernel that it last launched on a participant. To ask CUDA's runtime
-/// each time would add a fifth to the launch.
+/// each time would slow the launch.
 struct known_kernel {
   CUfunc_st* function = nullptr;
   int fit = -1;  // blocks a multiprocessor, with no dynamic shared memory
