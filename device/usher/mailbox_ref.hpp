@@ -32,7 +32,7 @@ class mailbox_ref {
   USHER_INLINE detail::u64 deliver(const team& all, Produce&& produce, Handle&& handle) const {
     using phase = detail::mailbox_phase<T, detail::stl::remove_reference_t<Handle>>;
     static_assert(detail::takes<Handle, const T&>, "deliver needs a handler that takes a const T&");
-    return phase::run(port_, all.blocks_, produce, handle);
+    return phase::run(port_, all.block_, all.blocks_, produce, handle);
   }
 
  private:

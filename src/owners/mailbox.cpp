@@ -16,12 +16,15 @@ mailbox_port take_part(const object& mailbox, const participant& who, u64 party)
                                   mailbox.owner().shared().name_of(answer.extra) + " already");
   }
   const u64 spans_machines = require(host, answer);
+  const mailbox_plan plan =
+      plan_mailbox(static_cast<u32>(spec.size), spec.element_bytes, spec.pinned_bytes);
   return {at,
           mailbox.pinned(&who),
           mailbox.team_limit(),
-          plan_mailbox(static_cast<u32>(spec.size), spec.element_bytes, spec.pinned_bytes),
+          plan.shape,
           static_cast<u32>(party),
-          static_cast<u32>(spans_machines)};
+          static_cast<u16>(plan.front_size),
+          spans_machines != 0};
 }
 
 }  // namespace usher::detail

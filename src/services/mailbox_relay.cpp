@@ -20,11 +20,11 @@ letter announce_party(u32 machine, u32 party, caller_id who) {
 
 }  // namespace
 
-mailbox_relay::mailbox_relay(const service_setup& setup, pipe_shape shape)
+mailbox_relay::mailbox_relay(const service_setup& setup, mailbox_plan plan)
     : pipes_{setup.pinned + mailbox_status_bytes},
-      shape_{shape},
+      plan_{plan},
       machine_{setup.machine},
-      parties_(shape.parties) {
+      parties_(plan.shape.parties) {
   if (setup.parent) neighbours_.insert(*setup.parent);
 }
 
@@ -47,27 +47,37 @@ bool mailbox_relay::add_party(u32 party, caller_id who, std::optional<u32> sourc
 
 void mailbox_relay::add_child(u32 machine, effects& out) {
   neighbours_.insert(machine);
-  for (u32 party = 0; party < shape_.parties; ++party) {
+  for (u32 party = 0; party < plan_.shape.parties; ++party) {
     if (holder_of(party) != 0)
       out.letters.push_back(announce_party(machine, party, holder_of(party)));
   }
 }
 
+std::byte* mailbox_relay::messages_of(mailbox_post what) const {
+  return reinterpret_cast<std::byte*>(
+      what.what == mailbox_post::kind::end
+          ? plan_.front_between(pipes_, what.from, what.to)
+          : pipe_between(pipes_, plan_.shape, what.from, what.to).messages(what.tray));
+}
+
 bool mailbox_relay::send(caller_id who, mailbox_post what, u64 flag, effects& out) {
-  const u32 count =
-      what.what == mailbox_post::kind::ready ? tray_head{static_cast<u32>(flag)}.count() : 0;
-  if (what.what > mailbox_post::kind::end || std::max(what.from, what.to) >= shape_.parties ||
-      what.from == what.to || what.tray >= shape_.trays() || count > shape_.per_tray() ||
+  const bool is_end = what.what == mailbox_post::kind::end;
+  const u32 count = what.what == mailbox_post::kind::ready
+                        ? tray_head{static_cast<u32>(flag)}.count()
+                    : is_end ? pipe_end{flag}.in_front()
+                             : 0;
+  if (what.what > mailbox_post::kind::end || std::max(what.from, what.to) >= plan_.shape.parties ||
+      what.from == what.to || what.tray >= plan_.shape.trays() ||
+      count > (is_end ? plan_.front_size : plan_.shape.per_tray()) ||
       holder_of(writer_of(what)) != who) {
     return false;
   }
   const party_record& reader = parties_.at(reader_of(what));
   if (reader.who != 0 && !reader.neighbour) return true;
-  const auto* messages = reinterpret_cast<const std::byte*>(
-      pipe_between(pipes_, shape_, what.from, what.to).messages(what.tray));
+  const std::byte* messages = messages_of(what);
   route({0,
          {.what = mailbox_letter::flag, .round = pack(what), .number = flag},
-         {messages, messages + std::size_t{count} * shape_.stride}},
+         {messages, messages + std::size_t{count} * plan_.shape.stride}},
         out);
   return true;
 }
@@ -81,8 +91,8 @@ void mailbox_relay::route(letter moving, effects& out) {
     moving.peer = *reader.neighbour;
     out.letters.push_back(std::move(moving));
   } else {
-    const pipe_view pipe = pipe_between(pipes_, shape_, what.from, what.to);
-    std::ranges::copy(moving.body, reinterpret_cast<std::byte*>(pipe.messages(what.tray)));
+    const pipe_view pipe = pipe_between(pipes_, plan_.shape, what.from, what.to);
+    std::ranges::copy(moving.body, messages_of(what));
     u64* const flag = what.what == mailbox_post::kind::ready   ? pipe.ready(what.tray)
                       : what.what == mailbox_post::kind::freed ? pipe.freed(what.tray)
                                                                : pipe.end();

@@ -17,13 +17,13 @@ namespace usher::detail {
 namespace mailbox_letter {
 // The first four are the barrier's. To every machine: party `number` is `asked.from`.
 inline constexpr letter::kind party = letter::own_kind(4);
-// Towards one party: the flag `number`, for the `mailbox_post` in `round`, with its tray.
+// Towards one party: the flag `number`, for the `mailbox_post` in `round`, with its tray or front.
 inline constexpr letter::kind flag = letter::own_kind(5);
 }  // namespace mailbox_letter
 
 class mailbox_relay {
  public:
-  mailbox_relay(const service_setup& setup, pipe_shape shape);
+  mailbox_relay(const service_setup& setup, mailbox_plan plan);
 
   /// The participant that is this party, or zero if none is known to be.
   [[nodiscard]] caller_id holder_of(u32 party) const { return parties_.at(party).who; }
@@ -47,8 +47,11 @@ class mailbox_relay {
     std::vector<letter> waiting{};   // until it is known
   };
 
+  /// Where the messages lie that a flag announces.
+  [[nodiscard]] std::byte* messages_of(mailbox_post what) const;
+
   char* pipes_;
-  pipe_shape shape_;
+  mailbox_plan plan_;
   u32 machine_;
   std::set<u32> neighbours_;
   std::vector<party_record> parties_;

@@ -9,7 +9,7 @@
 namespace usher::detail {
 namespace {
 
-pipe_shape mailbox_shape(const object_spec& spec) {
+mailbox_plan plan_of(const object_spec& spec) {
   return plan_mailbox(static_cast<u32>(spec.size), spec.element_bytes, spec.pinned_bytes);
 }
 
@@ -17,21 +17,21 @@ std::string validate_mailbox(const object_spec& spec) {
   if (spec.element_bytes < 4 || spec.element_bytes > max_message_bytes)
     return "bad size of message";
   std::string fault = check_limits("number of parties", spec.size, 1, max_mailbox_parties);
-  if (!fault.empty() || mailbox_shape(spec).pinned_bytes() <= spec.pinned_bytes) return fault;
+  if (!fault.empty() || plan_of(spec).pinned_bytes() <= spec.pinned_bytes) return fault;
   return std::to_string(spec.size) + " parties need " +
-         std::to_string(mailbox_shape(spec).pinned_bytes()) +
+         std::to_string(plan_of(spec).pinned_bytes()) +
          " pinned bytes; raise mailbox_options::pinned_bytes";
 }
 
 u64 mailbox_pinned_bytes(const object_spec& spec) {
-  return mailbox_status_bytes + mailbox_shape(spec).pinned_bytes();
+  return mailbox_status_bytes + plan_of(spec).pinned_bytes();
 }
 
 state_size mailbox_local_state(const object_spec& spec, const participant_shape& who) {
   if (who.is_host) return {};
-  const pipe_shape shape = mailbox_shape(spec);
-  const u32 zeroed = u32{sizeof(mailbox_state)} + shape.cursor_bytes();
-  return {zeroed, zeroed + shape.staging_bytes()};
+  const mailbox_plan plan = plan_of(spec);
+  const u32 zeroed = u32{sizeof(mailbox_state)} + plan.shape.cursor_bytes();
+  return {zeroed, zeroed + plan.staging_bytes()};
 }
 
 class mailbox_service final : public service {
@@ -43,7 +43,7 @@ class mailbox_service final : public service {
         is_root_{!setup.parent},
         spans_machines_{setup.spans_machines},
         barrier_{make_barrier(setup)},
-        relay_{setup, mailbox_shape(setup.spec)} {}
+        relay_{setup, plan_of(setup.spec)} {}
 
   std::optional<reply> handle(const request& asked, reply_address from, effects& out) override {
     if (asked.code == mailbox_op::take_part) return take_part(asked.with, out);

@@ -205,7 +205,20 @@ extern "C" __global__ void pipe_run(detail::pipe_port pipes, const char* message
 
 extern "C" __global__ void pipe_poll(detail::pipe_port pipes) {
   RULE("some start acquire");
-  detail::claim_tray(detail::whole_warp::here(), pipes, 0, 1, {});
+  detail::claim_tray(detail::whole_warp::here(), pipes, 0, 1);
+}
+
+// The same for the messages in a front, and the pipe's end.
+extern "C" __global__ void mailbox_write_ends(detail::mailbox_port mail) {
+  RULE("some start fence unless write");
+  RULE("some fence fault");
+  detail::write_ends(detail::whole_warp::here(), mail, 1);
+}
+
+extern "C" __global__ void mailbox_read_ends(detail::mailbox_port mail) {
+  RULE("some acquire local_fence");
+  RULE("never start poll");
+  detail::read_ends(detail::whole_warp::here(), mail, 1, 1);
 }
 
 // It has the fences of the failure path, but neither releases nor acquires. The check must say so.

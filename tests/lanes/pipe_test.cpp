@@ -4,25 +4,13 @@
 #include <thread>
 
 #include "lane_rig.hpp"
+#include "repeated.hpp"
 #include "support/catch.hpp"
 
 namespace lane_test {
 namespace {
 
 namespace detail = usher::detail;
-
-/// A number, repeated in every word.
-template <u32 Words>
-struct alignas(Words == 1 ? 4 : 16) repeated {
-  std::array<u32, Words> words;
-
-  static repeated of(u32 number) {
-    repeated made{};
-    made.words.fill(number);
-    return made;
-  }
-  [[nodiscard]] u32 number() const { return words == of(words[0]).words ? words[0] : ~0U; }
-};
 
 /// Two parties, whose pipe from 0 to 1 has already carried nearly 2^32 messages.
 template <class Message>
@@ -104,7 +92,7 @@ TEMPLATE_TEST_CASE("lanes in any groups send each message once, across the wrap 
       return;
     }
     while (detail::any_of(lanes, senders != 0 || taken != sent)) {
-      const detail::claimed_tray tray = detail::claim_tray(lanes, p, 0, 1, {});
+      const detail::claimed_tray tray = detail::claim_tray(lanes, p, 0, 1);
       if (tray.head.bits == 0) {
         std::this_thread::yield();
         continue;

@@ -6,6 +6,7 @@ namespace test {
 USHER_TEST_TEAM_KERNEL(send_letters<1>);
 USHER_TEST_TEAM_KERNEL(send_letters<4>);
 USHER_TEST_TEAM_KERNEL(send_letters<12>);
+USHER_TEST_TEAM_KERNEL(send_letters<40>);
 USHER_TEST_TEAM_KERNEL(send_letters<256>);
 USHER_TEST_TEAM_KERNEL(point_at_data);
 USHER_TEST_TEAM_KERNEL(breed);

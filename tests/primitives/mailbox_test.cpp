@@ -5,6 +5,8 @@
 namespace test {
 namespace {
 
+namespace detail = usher::detail;
+
 constexpr usher::mailbox_options short_pipes{.pinned_bytes = 16U << 10};
 
 template <std::size_t Bytes>
@@ -65,6 +67,38 @@ TEST_CASE("blocks of any size share out their trays, in short phases and long on
       check_traffic<12>(rig.arbiter, rig.participants, {count, 10, 1}, short_pipes, {threads, 1});
     }
   }
+}
+
+template <std::size_t Bytes>
+void check_around_front(rig& rig) {
+  constexpr u32 front = detail::plan_mailbox(3, detail::stride_of<letter<Bytes>>,
+                                             usher::mailbox_options{}.pinned_bytes)
+                            .front_size;
+  static_assert(front != 0);
+  // The parties send in turn, and all to one. So the two pipes to it get a third each.
+  for (const u32 count : {3 * front - 3, 3 * front - 1, 3 * front + 1, 7 * front})
+    check_traffic<Bytes>(rig.arbiter, rig.participants, {count, 3, 2});
+}
+
+TEST_CASE("a phase may end just before, at or after the end of a pipe's front") {
+  rig rig;
+  check_around_front<4>(rig);
+  check_around_front<40>(rig);
+  check_around_front<256>(rig);
+}
+
+TEST_CASE("fronts take only the memory that a mailbox's pipes leave") {
+  for (const u32 parties : {2U, 3U, 8U, 36U, 37U, 256U}) {
+    for (u64 bytes = u64{1280} * parties * parties; bytes < u64{1} << 32; bytes += bytes / 7) {
+      const detail::mailbox_plan plan = detail::plan_mailbox(parties, 48, bytes);
+      REQUIRE((plan.front_size == 0 || plan.pinned_bytes() <= bytes));
+    }
+  }
+}
+
+TEST_CASE("the numbers of a mailbox's phases wrap") {
+  rig rig{{1, 1}};
+  check_traffic<4>(rig.arbiter, rig.participants, {3, (1U << 16) + 2});
 }
 
 TEST_CASE("64 parties fit on default options") {
@@ -131,6 +165,31 @@ TEST_CASE("a message for no party fails its sender, and the others hear of it") 
   CHECK(error_from([&] { rig[1].wait(); }).code() == errc::out_of_range);
   CHECK(error_from([&] { rig[0].wait(); }).code() == errc::peer_failed);
   CHECK(error_from([&] { rig[2].wait(); }).code() == errc::peer_failed);
+}
+
+TEST_CASE("a party that was made whole gets none of a broken mailbox's old messages again") {
+  rig rig;
+  const usher::mailbox<letter<4>> mail{
+      rig.arbiter, 3, {}, GENERATE(short_pipes, usher::mailbox_options{})};
+  const usher::local_buffer<u64> counts{rig.arbiter, mail_counts};
+  std::vector<send_letters<4>> jobs;
+  for (const usher::participant& p : rig.participants) {
+    counts.fill(p, 0);
+    jobs.push_back({mail.ref(p, p.index()), counts.ref(p), {.per_phase = 30, .owner = 0}});
+  }
+  for (const usher::participant& p : rig.participants) launch_team(p, jobs[p.index()]);
+  rig.arbiter.wait();
+
+  jobs[2].plan.owner = 3;
+  launch_team(rig[2], jobs[2]);
+  CHECK(error_from([&] { rig[2].wait(); }).code() == errc::out_of_range);
+  jobs[0].plan.per_phase = 0;
+  for (int life = 0; life < 2; ++life) {
+    launch_team(rig[0], jobs[0]);
+    CHECK(error_from([&] { rig[0].wait(); }).code() == errc::peer_failed);
+    rig.arbiter.recover();
+    CHECK(counts.to_vector(rig[0])[handled] == 30);
+  }
 }
 
 TEST_CASE("a snapshot shows the parties that wait for one that has not come") {

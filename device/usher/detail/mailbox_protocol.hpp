@@ -1,15 +1,21 @@
 // The part of the wire protocol that belongs to mailboxes.
 //
 // A mailbox is a barrier and a set of pipes. Its pinned memory is a status word, which the arbiter
-// sets to a `failure` when the barrier breaks, and then the pipes. A phase goes like this:
-//  1. Each party sends, and handles what arrives whenever it has shipped a tray or found no room.
-//  2. Its last warp to finish ships the part-filled trays, and writes each pipe's `end`.
-//  3. It handles trays until it has claimed all of those before every other party's `end`.
+// sets to a `failure` when the barrier breaks; the pipes; and a front for each pipe, which takes
+// the first messages of a phase. A phase goes like this:
+//  1. Each party sends, into the fronts until it finds one full and then into trays. It handles
+//     trays that arrive whenever it has shipped one or found no room.
+//  2. Its last warp to finish ships the part-filled trays, and writes each pipe's `end`, which says
+//     how many messages are in the front and where the trays stop. That warp then reads the
+//     other parties' ends.
+//  3. The party handles each front once its end has come, and trays until it has claimed all of
+//     those before every end.
 //  4. It arrives at the barrier, which sums the messages sent. No party sends for the next phase
-//     before all have arrived, so trays need not say which phase they belong to.
+//     before all have arrived. So trays need not say which phase they belong to, and fronts need no
+//     flag to say that they are free.
 //
 // Where a mailbox spans machines, each has all the pipes. A party posts every flag that it writes,
-// and the arbiters copy it, with its tray, to the machine of the party at the other end.
+// and the arbiters copy it, with its tray or front, to the machine of the party at the other end.
 #pragma once
 
 #include <usher/detail/arrival.hpp>
@@ -46,20 +52,80 @@ USHER_INLINE constexpr mailbox_post unpack_mailbox_post(u32 index) {
           index & 0xff};
 }
 
-USHER_INLINE constexpr pipe_shape plan_mailbox(u32 parties, u32 stride, u64 pinned_bytes) {
-  return plan_pipes(parties, stride, most_tray_bytes / 4, most_trays, pinned_bytes);
+/// A front has room for no messages, or for a power of two of them from this up.
+inline constexpr u32 least_front_size = 32;
+inline constexpr u32 most_front_bytes = 32U << 10;
+/// Lanes that send to the same party together make one packet on the bus, so packets shrink as
+/// parties grow. Trays are faster for more messages than this, over the square of the other
+/// parties.
+inline constexpr u32 front_allowance = 40'000;
+
+/// The sizes of a mailbox's parts.
+struct mailbox_plan {
+  pipe_shape shape;
+  u32 front_size;
+
+  [[nodiscard]] USHER_INLINE constexpr u32 front_bytes() const { return front_size * shape.stride; }
+  /// Without the status word.
+  [[nodiscard]] USHER_INLINE constexpr u64 pinned_bytes() const {
+    return shape.pinned_bytes() + u64{shape.parties} * shape.others() * front_bytes();
+  }
+  [[nodiscard]] USHER_INLINE constexpr u64 staging_bytes() const {
+    return shape.staging_bytes() + u64{shape.others()} * front_bytes();
+  }
+  /// `pipes` is the start of the first pipe.
+  [[nodiscard]] USHER_INLINE char* front_between(char* pipes, u32 from, u32 to) const {
+    return pipes + shape.pinned_bytes() + u64{pipe_number(shape, from, to)} * front_bytes();
+  }
+};
+
+/// The fronts get what the pipes leave of `pinned_bytes`.
+USHER_INLINE constexpr mailbox_plan plan_mailbox(u32 parties, u32 stride, u64 pinned_bytes) {
+  const pipe_shape shape =
+      plan_pipes(parties, stride, most_tray_bytes / 4, most_trays, pinned_bytes);
+  mailbox_plan plan{shape, 0};
+  for (mailbox_plan next{shape, least_front_size};
+       next.front_bytes() <= most_front_bytes && next.pinned_bytes() <= pinned_bytes &&
+       shape.others() * shape.others() * next.front_size <= front_allowance;
+       next.front_size *= 2) {
+    plan = next;
+  }
+  return plan;
 }
 
-/// A mailbox's state in a party's own memory. The pipes' cursors follow it, and then their trays.
-/// The last block to arrive at the barrier clears the counts of the phase.
+/// A pipe's `end`. From the top down: the phase, counted from 1 (16 bits); the messages in the
+/// front (16); and the position after the phase's last tray (32). Its reader expects the phase
+/// after the last that it has read, so the phase may wrap.
+struct pipe_end {
+  u64 bits;
+
+  USHER_INLINE static constexpr pipe_end of(u32 phase, u32 in_front, u32 position) {
+    return {u64{phase << 16 | in_front} << 32 | position};
+  }
+  [[nodiscard]] USHER_INLINE constexpr bool is_of(u32 phase) const {
+    return bits >> 48 == (phase & 0xffff);
+  }
+  [[nodiscard]] USHER_INLINE constexpr u32 in_front() const { return bits >> 32 & 0xffff; }
+  [[nodiscard]] USHER_INLINE constexpr u32 position() const { return static_cast<u32>(bits); }
+};
+
+/// A party's `awaited` has, in its high half, the positions before the ends that it has read, less
+/// those of the trays that it has claimed. That wraps, but once all ends are read it is at most
+/// what the pipes hold. So the word equals `all_ends_read` just when nothing is left to claim.
+inline constexpr u64 all_ends_read = 1;
+USHER_INLINE constexpr u64 awaited_positions(u32 count) { return u64{count} << 32; }
+static_assert(u64{max_mailbox_parties} * most_trays * most_tray_bytes / 4 >> 32 == 0);
+
+/// A mailbox's state in a party's own memory. The pipes' cursors follow it, then their trays, and
+/// then their fronts. The last block to arrive at the barrier clears the counts of the phase.
 struct alignas(256) mailbox_state {
   team_meeting meeting;
   alignas(128) u32 phases;    // that have ended
   alignas(128) u32 started;   // blocks that have begun this phase
   u64 sent;                   // messages in this phase
   alignas(128) u32 produced;  // blocks that have sent all of theirs
-  alignas(128) u32 settled;   // see pipe_phase; the party's own end counts too
-  alignas(128) u64 moved;     // trays shipped and handled, ever
+  alignas(128) u64 awaited;
+  alignas(128) u64 moved;  // trays shipped and handled, ever
   u64 next_report;
 };
 
@@ -70,7 +136,8 @@ struct mailbox_port {
   u64 patience;  // for the blocks of a team to start
   pipe_shape shape;
   u32 me;
-  u32 spans_machines;
+  u16 front_size;
+  bool spans_machines;
 
   [[nodiscard]] USHER_INLINE mailbox_state& state() const {
     return *reinterpret_cast<mailbox_state*>(at.state);
@@ -79,6 +146,19 @@ struct mailbox_port {
     return {pinned + mailbox_status_bytes, at.state + sizeof(mailbox_state), at.state + at.zeroed,
             shape, me};
   }
+  [[nodiscard]] USHER_INLINE char* front_to(u32 peer) const {
+    return in_global_memory(plan().front_between(pipes().pinned, me, party_of(peer, me)));
+  }
+  [[nodiscard]] USHER_INLINE char* front_from(u32 peer) const {
+    return in_global_memory(plan().front_between(pipes().pinned, party_of(peer, me), me));
+  }
+  [[nodiscard]] USHER_INLINE char* staged_front(u32 peer) const {
+    return in_global_memory(pipes().staging) + shape.staging_bytes() +
+           u64{peer} * plan().front_bytes();
+  }
+
+ private:
+  [[nodiscard]] USHER_INLINE mailbox_plan plan() const { return {shape, front_size}; }
 };
 
 }  // namespace usher::detail

@@ -53,7 +53,7 @@ struct pipe_shape {
   /// Each array of flags starts a cache line, since the two have different writers.
   [[nodiscard]] USHER_INLINE constexpr u32 flag_bytes() const { return larger(8 * trays(), 64U); }
   [[nodiscard]] USHER_INLINE constexpr u32 header_bytes() const {
-    return (2 * flag_bytes() + 8 + 255) / 256 * 256;
+    return (2 * flag_bytes() + 16 + 255) / 256 * 256;
   }
   [[nodiscard]] USHER_INLINE constexpr u32 pipe_bytes() const {
     return header_bytes() + ring_bytes();
@@ -119,7 +119,7 @@ struct pipe_view {
   [[nodiscard]] USHER_INLINE u64* freed(u32 tray) const {
     return reinterpret_cast<u64*>(base + shape.flag_bytes()) + tray;
   }
-  /// The sender's, for a mailbox: a phase in the high half, and the position at which it ends.
+  /// The sender's, for a mailbox: a `pipe_end`.
   [[nodiscard]] USHER_INLINE u64* end() const {
     return reinterpret_cast<u64*>(base + u64{2} * shape.flag_bytes());
   }
@@ -132,8 +132,12 @@ struct pipe_view {
 USHER_INLINE constexpr u32 peer_of(u32 party, u32 me) { return party > me ? party - 1 : party; }
 USHER_INLINE constexpr u32 party_of(u32 peer, u32 me) { return peer >= me ? peer + 1 : peer; }
 
+USHER_INLINE constexpr u32 pipe_number(pipe_shape shape, u32 from, u32 to) {
+  return from * shape.others() + peer_of(to, from);
+}
+
 USHER_INLINE pipe_view pipe_between(char* pinned, pipe_shape shape, u32 from, u32 to) {
-  return {pinned + u64{from * shape.others() + peer_of(to, from)} * shape.pipe_bytes(), shape};
+  return {pinned + u64{pipe_number(shape, from, to)} * shape.pipe_bytes(), shape};
 }
 
 /// The positions that one end of a pipe may claim: from `next`, in the high half, up to `limit`.
@@ -153,11 +157,12 @@ struct pipe_window {
   }
 };
 
-/// One end of a pipe. `note` is written only by the poller. For a sender it is the time since which
-/// the pipe has been full, or zero. For a mailbox's receiver it is the last phase that has ended.
+/// One end of a pipe. For a sender, `note` is the time since which the poller has found the pipe
+/// full, or zero. For a mailbox's receiver it is a copy of the last `end` that has been read.
 struct alignas(128) pipe_cursor {
   u64 window;
   u64 note;
+  u32 in_front;  // a mailbox's sender: the places in the front that were asked for in this phase
 };
 
 /// The way from one party to its pipes.

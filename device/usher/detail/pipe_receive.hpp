@@ -8,6 +8,12 @@
 
 namespace usher::detail {
 
+/// Messages that lie together in pinned memory.
+struct message_run {
+  const char* first;
+  u32 count;
+};
+
 /// A tray that a group has claimed, unless its head is zero.
 struct claimed_tray {
   u32 peer;
@@ -22,33 +28,21 @@ struct claimed_tray {
   }
 };
 
-/// Follows one phase of a mailbox. `*settled` counts the pipes whose last tray of the phase has
-/// been seen, less the trays on offer. A queue's pipes have no phases, and a null pointer.
-struct pipe_phase {
-  u32* settled = nullptr;
-  u32 number = 0;
-};
-
 /// Reads the flags after `limit`, up to `tries` times, and ends the group's turn as the poller.
 template <class Lanes>
-USHER_INLINE claimed_tray poll_pipe(Lanes group, const pipe_port& p, u32 peer, u32 limit, u32 tries,
-                                    pipe_phase phase) {
+USHER_INLINE claimed_tray poll_pipe(Lanes group, const pipe_port& p, u32 peer, u32 limit,
+                                    u32 tries) {
   pipe_cursor& cursor = p.receiving(peer);
   const pipe_view pipe = p.pipe_from(peer);
   const flag_pair mine = flag_pair::of(group, p.shape, limit, most_trays);
   const auto* flags = reinterpret_cast<const line*>(pipe.ready(p.shape.tray_of(mine.position)));
   const u32 lap = p.shape.lap_end(mine.position);
-  const bool follows = phase.settled != nullptr && leads(group);
-  const bool had_ended = follows && load(&cursor.note) == phase.number;
   line ready{};
   u32 found = 0;
-  bool ends = false;
   do {
-    const u64 end = follows ? wire_load(pipe.end()) : 0;
     if (mine.is_read) ready = wire_load_acquire(flags);
     found = mine.count_found(group, ready.first >> 32 == lap, ready.second >> 32 == lap);
-    ends = follows && end == (u64{phase.number} << 32 | (limit + found * p.shape.per_tray()));
-  } while (found == 0 && !any_of(group, ends) && --tries != 0);
+  } while (found == 0 && --tries != 0);
 
   const u32 ahead = 2 * rank_in(group) - mine.skipped;
   u32* heads = p.head(peer, mine.position);
@@ -57,12 +51,9 @@ USHER_INLINE claimed_tray poll_pipe(Lanes group, const pipe_port& p, u32 peer, u
   group.sync();
   if (leads(group)) {
     const u32 kept = smaller(found, 1U);
-    if (ends) store(&cursor.note, u64{phase.number});
-    if (follows && (ends || found > 1))
-      add(phase.settled, (ends && !had_ended ? 1 : 0) + kept - found);
     const pipe_window opened =
         pipe_window::of(limit + kept * p.shape.per_tray(), limit + found * p.shape.per_tray());
-    if (ends || found > 1) fence_local();  // pairs with the acquire in claim_tray
+    if (found > 1) fence_local();  // pairs with the acquire in claim_tray
     store(&cursor.window, opened.bits);
   }
   const u64 flag = mine.skipped == 0 ? ready.first : ready.second;
@@ -72,12 +63,10 @@ USHER_INLINE claimed_tray poll_pipe(Lanes group, const pipe_port& p, u32 peer, u
 
 /// Looks for a tray from as many peers as the group has lanes, starting at peer `turn`.
 template <class Lanes>
-USHER_OUTLINE claimed_tray claim_tray(Lanes group, const pipe_port& p, u32 turn, u32 tries,
-                                      pipe_phase phase) {
+USHER_OUTLINE claimed_tray claim_tray(Lanes group, const pipe_port& p, u32 turn, u32 tries) {
   const bool looks = rank_in(group) < p.shape.others();
   const u32 mine = (from_leader(group, turn) + rank_in(group)) % p.shape.others();
-  const line seen = looks ? load(reinterpret_cast<const line*>(&p.receiving(mine))) : line{};
-  const pipe_window window{seen.first};
+  const pipe_window window{looks ? load(&p.receiving(mine).window) : 0};
 
   if (const u32 offering = group.ballot(window.room() > 0); offering != 0) {
     const u32 peer = group.shuffle(mine, first_lane(offering));
@@ -85,19 +74,17 @@ USHER_OUTLINE claimed_tray claim_tray(Lanes group, const pipe_port& p, u32 turn,
       const pipe_window old{
           fetch_add_acquire(&p.receiving(peer).window, u64{p.shape.per_tray()} << 32)};
       if (old.room() <= 0) return 0;
-      if (phase.settled != nullptr) add(phase.settled, 1U);
       return u64{old.next()} << 32 | load(p.head(peer, old.next()));
     });
     return {peer, static_cast<u32>(got >> 32), {static_cast<u32>(got)}};
   }
 
-  const bool has_ended = phase.settled != nullptr && seen.second == phase.number;
-  const u32 unwatched = group.ballot(looks && window.needs_poll() && !has_ended);
+  const u32 unwatched = group.ballot(looks && window.needs_poll());
   if (unwatched == 0) return {};
   const u32 peer = group.shuffle(mine, first_lane(unwatched));
   const pipe_window held = begin_poll(group, p.receiving(peer));
   if (!held.needs_poll()) return {};
-  return poll_pipe(group, p, peer, held.limit(), tries, phase);
+  return poll_pipe(group, p, peer, held.limit(), tries);
 }
 
 /// Gives a tray back to its sender, once the whole group has read it and used what it read.

@@ -204,7 +204,7 @@ USHER_OUTLINE errc pool_tray(Lanes group, const queue_port& q, const pipe_port& 
 template <class Lanes, class Unload>
 USHER_INLINE reply take_tray(Lanes group, const queue_port& q, u64 plan, u32 tries, Unload unload) {
   const pipe_port p = pipes_of(q, plan);
-  const claimed_tray tray = claim_tray(group, p, cycles() >> 4, tries, {});
+  const claimed_tray tray = claim_tray(group, p, cycles() >> 4, tries);
   if (tray.head.bits == 0) return {errc::retry};
   const reply cover = by_leader(group, [&] { return cover_tray(q, tray, p.shape.tray_bits); });
   errc cause = cover.code;

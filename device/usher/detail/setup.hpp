@@ -28,13 +28,15 @@ USHER_OUTLINE errc set_up(binding at, u64 pattern) {
   }
 }
 
-/// The first step of every call on an object that has local state. The quick check needs no
-/// acquire: that state is only reached by device-scope accesses, which depend on the check.
+/// This needs no acquire: the state is only reached by device-scope accesses, which depend on it.
+USHER_INLINE bool is_set_up(const binding& at) {
+  return load_settled(&at.to.self->objects[directory_index(at.to.handle)]) == at.serial;
+}
+
+/// The first step of every call on an object that has local state.
 USHER_INLINE errc prepare(const binding& at, u64 pattern = 0) {
   require_own_kind(at.to);
-  if (load_settled(&at.to.self->objects[directory_index(at.to.handle)]) == at.serial)
-    return errc::ok;
-  return set_up(at, pattern);
+  return is_set_up(at) ? errc::ok : set_up(at, pattern);
 }
 
 }  // namespace usher::detail

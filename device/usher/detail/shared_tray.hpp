@@ -26,6 +26,10 @@ struct tray_slice {
   u32 first;
   u32 count;
   u32 owner;  // the warp that claimed the tray
+
+  [[nodiscard]] USHER_INLINE message_run run(const pipe_port& p) const {
+    return {tray.messages(p) + u64{first} * p.shape.stride, count};
+  }
 };
 
 /// One warp's way to its block's trays.
