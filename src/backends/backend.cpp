@@ -40,6 +40,7 @@ void backend::describe_to(local_state& state) {
   // No heartbeat has this value, so the first check starts the clock.
   state.last_beat = u64{1} << 63;
   state.ring_next = state.ring_taken = ring_start;
+  state.next_warp = ticket_start * warp_slots;
   for (slot_turn& turn : state.turns) turn = {ticket_start, make_turn(ticket_start, {})};
   for (lone_turn& turn : state.lone_turns) turn = {make_turn(answer_delay, {})};
 }

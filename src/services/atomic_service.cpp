@@ -46,7 +46,11 @@ class atomic_service final : public service {
         code == atomic_op::compare_exchange || code == atomic_op::compare_exchange_halves;
     if (!(swaps || is_update(code)) || !waiting_.empty() || !cells.indices_are_below(size_))
       return false;
-    prefetch_elements(cells, asked.cells_per_lane());
+    if (exceeds_cache()) {
+      cells.foresee_indices(asked.cells_per_lane(), [words = words_, last = size_ - 1](u64 index) {
+        prefetch_to_write(&words[smaller(index, last)]);
+      });
+    }
     // The commonest operation gets a loop without a switch in it.
     const bool changed = code == atomic_op::add ? apply_all(adding{}, cells)
                          : swaps                ? swap_all(asked.has(op::two_cells), cells)
@@ -66,7 +70,8 @@ class atomic_service final : public service {
       posts.for_each([add](message sent) { for_each_add(sent, add); });
     } else {
       if (!posts.indices_are_below(size_)) return false;
-      prefetch_elements(posts, 1);
+      if (exceeds_cache())
+        posts.for_each([this](message sent) { prefetch_to_write(&words_[sent.meta]); });
       posts.for_each([add](message sent) { add(sent.meta, sent.value); });
     }
     out.changes += changed != 0 ? 1 : 0;
@@ -141,12 +146,6 @@ class atomic_service final : public service {
 
   [[nodiscard]] bool exceeds_cache() const { return size_ * sizeof(word) >= least_mapped_bytes; }
 
-  template <class Requests>
-  void prefetch_elements(const Requests& asked, u32 step) const {
-    if (!exceeds_cache()) return;
-    for (u32 i = 0; i < asked.size(); i += step) prefetch_to_write(&words_[asked[i].meta]);
-  }
-
   /// Whether every add in these posts is for an element that exists.
   [[nodiscard]] bool check_and_prefetch_pairs(const post_run& posts) const {
     const auto each_index = [&posts](auto visit) {
@@ -210,9 +209,12 @@ class atomic_service final : public service {
     u64 changed = 0;
     const auto swap = [&changed, words = words_, initial = initial_](u64 index, u64 expected,
                                                                      u64 desired) {
+      // With no branch, which would be guessed wrong as often as swaps fail.
       const word old = words[index] + initial;
-      const u64 next = old == expected ? desired : u64{old};
-      return update(atomic_op::exchange, words[index], initial, next, changed);
+      const word change = (static_cast<word>(desired) - old) * word{old == expected};
+      words[index] += change;
+      changed |= change;
+      return u64{old};
     };
     if (in_pairs) {
       u32 cell = 0;

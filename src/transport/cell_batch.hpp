@@ -13,16 +13,24 @@ namespace usher::detail {
 /// A warp's request: a private copy of its cells, and the place for its answers.
 class cell_batch {
  public:
+  /// The requests that are served just before and after this one. They mostly ask the same object.
+  struct neighbours {
+    bool has_previous = false;
+    const line* next_cells = nullptr;
+  };
+
+  explicit cell_batch(neighbours around) : around_{around} {}
+
   /// Copies the cells, and says whether each has the tag that its bit of `phases` gives.
-  bool read(call_slot& slot, u32 count, u32 phases) {
+  bool read(slot_lines slot, u32 count, u32 phases) {
     count_ = count;
     phases_ = phases;
     answers_ = slot.answers;
-    for (u32 cell = 0; cell < count; cell += 4) prefetch_to_write(&slot.answers[cell]);
     // A full warp that keeps to its slot has one phase in all cells, which saves work in each.
     const u32 used = static_cast<u32>(low_bits(count));
     in_step_ = (phases & used) == 0 || (phases & used) == used;
-    const word_pair seen_bits = in_step_ ? copy_cells<true>(slot) : copy_cells<false>(slot);
+    const word_pair seen_bits =
+        in_step_ ? copy_cells<true>(slot.cells) : copy_cells<false>(slot.cells);
     first_bits_ = seen_bits[0];
     return (seen_bits[0] | seen_bits[1]) >> 62 == 0;
   }
@@ -41,6 +49,18 @@ class cell_batch {
     return highest < size;
   }
 
+  /// Calls `visit` with indices that are soon to be asked for, if those of the last request were
+  /// visited too. They are only hints, and may be anything.
+  template <class Visit>
+  void foresee_indices(u32 step, Visit visit) const {
+    for (u32 cell = 0; !around_.has_previous && cell < count_; cell += step)
+      visit(static_cast<u32>(cells_[cell].first));
+    if (around_.next_cells == nullptr) return;
+    USHER_UNROLL_4
+    for (u32 cell = 0, count = count_; cell < count; cell += step)
+      visit(static_cast<u32>(load(&around_.next_cells[cell].first)));
+  }
+
   /// Answers each cell with success, and the value that `result_of` gives for its message.
   template <class ResultOf>
   void answer_each(ResultOf result_of) const {
@@ -54,11 +74,11 @@ class cell_batch {
  private:
   /// Returns the union of the cells' bits, in which a tag that is right has cancelled out.
   template <bool InStep>
-  word_pair copy_cells(const call_slot& slot) {
+  word_pair copy_cells(const line* from) {
     word_pair seen_bits{};
     USHER_UNROLL_4
     for (u32 cell = 0, count = count_, phases = phases_; cell < count; ++cell) {
-      const word_pair seen = load_pair(slot.cells[cell]) ^ tag_pairs[phases & 1];
+      const word_pair seen = load_pair(from[cell]) ^ tag_pairs[phases & 1];
       seen_bits |= seen;
       cells_[cell] = bit_cast<line>(seen);
       if (!InStep) phases >>= 1;
@@ -88,6 +108,7 @@ class cell_batch {
   static constexpr word_pair tag_pairs[2] = {{0, 0}, {u64{1} << 62, u64{1} << 62}};
 
   std::array<line, slot_cells> cells_;
+  neighbours around_;
   line* answers_ = nullptr;
   u64 first_bits_ = 0;  // the union of the cells' first words
   bool in_step_ = false;

@@ -42,12 +42,12 @@ struct region {
   std::array<channel, max_processes> host_channels;
   std::array<control_box, max_processes> boxes;
   alignas(4096) region_header header;  // GPUs use the region from here on
-  std::array<channel, max_participants> participant_channels;
+  std::array<participant_channel, max_participants> participant_channels;
 
   [[nodiscard]] char* base() { return reinterpret_cast<char*>(this); }
 
   [[nodiscard]] channel& wire(u32 index) {
-    return index < max_participants ? participant_channels.at(index)
+    return index < max_participants ? participant_channels.at(index).common
                                     : host_channels.at(index - max_participants);
   }
 

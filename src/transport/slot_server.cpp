@@ -14,10 +14,16 @@ void for_each_bit(u64 mask, Visit visit) {
 
 u32 tag_at(const line& where) { return static_cast<u32>(load(&where.first) >> 62); }
 
-void prefetch_cells(const call_slot& wire) {
-  const u32 cells = smaller(unpack_request_head(decode(load(&wire.head)).meta).cells, slot_cells);
-  for (u32 cell = 0; cell < cells; cell += 4) prefetch(&wire.cells[cell]);
+void prefetch_cells(slot_lines slot) {
+  for (u32 cell = 0; cell < slot_cells; cell += 4) prefetch(&slot.cells[cell]);
 }
+
+void prefetch_answers(slot_lines slot) {
+  for (u32 cell = 0; cell < slot_cells; cell += 4) prefetch_to_write(&slot.answers[cell]);
+}
+
+/// So that a busy channel does not keep the others waiting.
+constexpr u32 most_warps_in_pass = warp_slots / 2;
 
 }  // namespace
 
@@ -36,7 +42,8 @@ slot_server::slot_server(region& shared, request_handler& handler, fault_handler
 void slot_server::connect(u32 channel_index) {
   channel_state& at = channels_.at(channel_index);
   at = {&region_.wire(channel_index), channel_index, at.incarnation + 1};
-  std::memset(at.wire, 0, sizeof(channel));
+  std::memset(static_cast<void*>(at.wire), 0,
+              channel_index < max_participants ? sizeof(participant_channel) : sizeof(channel));
   connected_.push_back(channel_index);
 }
 
@@ -117,7 +124,7 @@ bool slot_server::poll(bool everything) {
   follow_up();  // on grants that came from another machine
   bool found = false;
   const auto look = [&](channel_state& at, slot_set slots) {
-    if ((slots.calls | slots.parks) != 0) found |= poll_channel(at, slots);
+    found |= poll_channel(at, slots);
     found |= drain_ring(at.index);
   };
   const auto look_closely = [&](channel_state& at, slot_set slots) {
@@ -148,6 +155,7 @@ void slot_server::check_for_fault(channel_state& at) {
 
 bool slot_server::poll_channel(channel_state& at, slot_set slots) {
   // No branch depends on these loads, so their cache misses overlap.
+  const u32 warps = count_warps(at);
   slot_set fresh;
   for_each_bit(slots.calls, [&](u32 slot) {
     fresh.calls |= u64{tag_at(at.wire->calls[slot].head) != at.tags[slot].head} << slot;
@@ -155,7 +163,7 @@ bool slot_server::poll_channel(channel_state& at, slot_set slots) {
   for_each_bit(slots.parks, [&](u32 slot) {
     fresh.parks |= u64{tag_at(at.wire->parks[slot].head) != at.parks[slot].number} << slot;
   });
-  if ((fresh.calls | fresh.parks) == 0) return false;
+  if ((fresh.calls | fresh.parks | warps) == 0) return false;
 
   note_use(at);
 
@@ -164,39 +172,59 @@ bool slot_server::poll_channel(channel_state& at, slot_set slots) {
   for_each_bit(fresh.parks, [&](u32 slot) { served |= serve_park(at, slot); });
   follow_up();
 
-  // Cells are fetched two slots ahead of their turn.
-  u64 ahead = fresh.calls;
-  const auto fetch_next = [&] {
-    if (ahead == 0) return;
-    prefetch_cells(at.wire->calls[std::countr_zero(ahead)]);
-    ahead &= ahead - 1;
-  };
-  fetch_next();
-  fetch_next();
-  for_each_bit(fresh.calls, [&](u32 slot) {
-    fetch_next();
-    served |= serve_call(at, slot);
-  });
+  for_each_bit(fresh.calls, [&](u32 slot) { served |= serve_call(at, slot, {}); });
+  served |= serve_warps(at, warps);
   for (slot_set* used : {&at.warm, &at.recent})
     *used = {used->calls | fresh.calls, used->parks | fresh.parks};
   return served;
 }
 
-bool slot_server::serve_call(channel_state& at, u32 slot) {
-  call_slot& wire = at.wire->calls[slot];
-  const line first = wire_load(&wire.head);
+/// How many warp slots in a row, from the one whose turn it is, have a new head.
+u32 slot_server::count_warps(const channel_state& at) {
+  if (at.index >= max_participants) return 0;
+  u32 count = 0;
+  for (; count < most_warps_in_pass; ++count) {
+    const u32 slot = at.warp_slot_after(count);
+    if (tag_at(*slot_lines::of(*at.wire, slot).head) == at.tags[slot].head) break;
+  }
+  return count;
+}
+
+/// Stops at a slot whose cells have yet to arrive. Lines are fetched a few slots ahead of their
+/// turn.
+bool slot_server::serve_warps(channel_state& at, u32 count) {
+  constexpr u32 cells_ahead = 4;
+  constexpr u32 answers_ahead = 2;
+  const auto lines_after = [&](u32 ahead) {
+    return slot_lines::of(*at.wire, at.warp_slot_after(ahead));
+  };
+  for (u32 left = count; left != 0; --left, ++at.next_warp) {
+    if (left > cells_ahead) prefetch_cells(lines_after(cells_ahead));
+    if (left > answers_ahead) prefetch_answers(lines_after(answers_ahead));
+    const bool was_foreseen = left != count;
+    if (!serve_call(at, at.warp_slot_after(0),
+                    {was_foreseen, left > 1 ? lines_after(1).cells : nullptr}))
+      return left != count;
+  }
+  return count != 0;
+}
+
+bool slot_server::serve_call(channel_state& at, u32 slot, cell_batch::neighbours around) {
+  const slot_lines wire = slot_lines::of(*at.wire, slot);
+  const line first = wire_load(wire.head);
   if (!has_tag(first, at.tags[slot].head + 1)) return false;
   const request_head head = unpack_request_head(decode(first).meta);
   const bool in_pairs = head.code.has(op::two_cells);
-  if (head.cells > slot_cells || (in_pairs && (head.cells == 0 || head.cells % 2 != 0))) {
+  const bool fits = slot < call_slots ? head.cells <= lane_cells : head.cells - 1 < slot_cells;
+  if (!fits || (in_pairs && (head.cells == 0 || head.cells % 2 != 0))) {
     at.tags[slot].head = (at.tags[slot].head + 1) & tag_mask;
     faults_.fail(at.index, {errc::protocol_error, no_object, 0});
     return true;
   }
 
   const slot_tags tags = at.tags[slot].after(head.cells);
-  cell_batch cells;
-  if (head.cells == 0) prefetch_to_write(&wire.answer);
+  cell_batch cells{around};
+  if (slot < call_slots) prefetch_to_write(&at.wire->calls[slot].answer);
   if (!cells.read(wire, head.cells, tags.cells)) return false;
   at.tags[slot] = tags;
 
@@ -245,12 +273,12 @@ std::optional<reply> slot_server::ask(channel_state& at, u32 handle, const reque
 }
 
 void slot_server::answer_call(channel_state& at, u32 slot, u32 cell, reply answer) {
-  call_slot& wire = at.wire->calls[slot];
   const slot_tags& tags = at.tags[slot];
   if (cell == bare_cell) {
-    wire_store(&wire.answer, encode(tags.answer, pack(answer)));
+    wire_store(&at.wire->calls[slot].answer, encode(tags.answer, pack(answer)));
   } else {
-    wire_store(&wire.answers[cell], encode(tags.cell(cell), pack(answer)));
+    wire_store(&slot_lines::of(*at.wire, slot).answers[cell],
+               encode(tags.cell(cell), pack(answer)));
   }
 }
 
@@ -266,8 +294,8 @@ void slot_server::deliver(reply_address to, reply answer) {
 
 slot_server::location slot_server::locate(reply_address address) {
   channel_state& at = channels_.at(address >> 16 & 0xff);
-  return {address >> 24 == at.incarnation ? &at : nullptr, static_cast<u32>(address >> 8 & 0xff),
-          static_cast<u32>(address & 0xff)};
+  return {address >> 24 == at.incarnation ? &at : nullptr, static_cast<u32>(address >> 6 & 0x3ff),
+          static_cast<u32>(address & 0x3f)};
 }
 
 }  // namespace usher::detail

@@ -112,19 +112,24 @@ class slot_server {
     u32 index = 0;
     u32 incarnation = 0;  // so that a late reply cannot reach the channel's next user
     u32 ring_position = ring_start;
+    u32 next_warp = 0;  // the warp slot whose turn it is
     u32 swept_count = 0;
     u32 warmth = 0;  // how many calls of cool_down it takes to leave `warm_`
     u64 refusal = 0;
     u64 maybe_waiting = 0;  // the park slots that cool_down must look at
     slot_set warm{};
     slot_set recent{};
-    std::array<slot_tags, call_slots> tags{};
+    std::array<slot_tags, call_slots + warp_slots> tags{};
     std::array<park_record, park_slots> parks{};
     std::bitset<ring_lines> swept{};  // lines that were applied ahead of their turn
 
-    /// Incarnation | channel (8 bits) | slot (8) | cell (8), from the top down.
+    [[nodiscard]] u32 warp_slot_after(u32 count) const {
+      return call_slots + (next_warp + count) % warp_slots;
+    }
+
+    /// Incarnation | channel (8 bits) | slot (10) | cell (6), from the top down.
     [[nodiscard]] reply_address address(u32 slot, u32 cell) const {
-      return u64{incarnation} << 24 | index << 16 | slot << 8 | cell;
+      return u64{incarnation} << 24 | index << 16 | slot << 6 | cell;
     }
   };
 
@@ -147,7 +152,9 @@ class slot_server {
   slot_set next_cold_slots();
   void note_use(channel_state& at);
   bool poll_channel(channel_state& at, slot_set slots);
-  bool serve_call(channel_state& at, u32 slot);
+  [[nodiscard]] static u32 count_warps(const channel_state& at);
+  bool serve_warps(channel_state& at, u32 count);
+  bool serve_call(channel_state& at, u32 slot, cell_batch::neighbours around);
   void serve_cells(channel_state& at, u32 slot, request_head head, const cell_batch& cells);
   bool serve_park(channel_state& at, u32 slot);
   [[nodiscard]] bool has_applied_ring(channel_state& at, u32 end);

@@ -61,20 +61,25 @@ void survive(Mischief mischief) {
 
 }  // namespace
 
-TEST_CASE("random bits in call slots, park slots or the ring fail that participant", "[garbage]") {
+TEST_CASE("random bits in any kind of slot or the ring fail that participant", "[garbage]") {
   survive([](const unique_name& name) {
     vandal guest{name, 1};
     const atomic<int> own{guest.host};
-    for (int life = 0; life < 30; ++life) {
+    for (int life = 0; life < 40; ++life) {
       const participant cpu = guest.host.attach_cpu();
       const port to = access::backend_of(cpu)->port_to(no_object);
       await([&] {
-        if (life % 3 == 0) {
+        if (life % 4 == 0) {
           for (call_slot& slot : to.wire->calls) {
             guest.scribble(slot.cells);
             guest.scribble({&slot.head, 1});
           }
-        } else if (life % 3 == 1) {
+        } else if (life % 4 == 1) {
+          for (u32 slot = call_slots; slot < call_slots + warp_slots; ++slot) {
+            guest.scribble({slot_lines::of(*to.wire, slot).cells, slot_cells});
+            guest.scribble({slot_lines::of(*to.wire, slot).head, 1});
+          }
+        } else if (life % 4 == 2) {
           for (park_slot& slot : to.wire->parks) {
             guest.scribble({&slot.terms, 1});
             guest.scribble({&slot.head, 1});

@@ -54,7 +54,7 @@ class core_rig {
     return static_cast<u32>(control({.what = command::attach}, name).value);
   }
 
-  /// Moves a call slot on to its next request, and returns that request's tags.
+  /// Moves a call slot or a warp slot on to its next request, and returns that request's tags.
   slot_tags next_tags(u32 who, u32 slot, u32 cells) {
     return tags_.at(who).at(slot) = tags_.at(who).at(slot).after(cells);
   }
@@ -142,7 +142,7 @@ class core_rig {
   }
 
   os::mapping memory_{heap_offset + (1 << 20)};
-  std::array<std::array<slot_tags, call_slots>, max_channels> tags_{};
+  std::array<std::array<slot_tags, call_slots + warp_slots>, max_channels> tags_{};
   std::array<bool, max_channels> in_cells_{};
   std::array<u32, max_channels> parks_{};
   std::array<u32, max_channels> posts_{};

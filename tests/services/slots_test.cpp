@@ -93,16 +93,18 @@ TEST_CASE("no old answer is taken for a new one, however long a cell goes unused
   core_rig rig;
   const u32 who = rig.attach();
   const u32 array = rig.open(array_spec);
-  call_slot& slot = rig.wire(who).calls[0];
   std::array<u64, slot_cells> expected{};
-  for (u32 step = 0; step < 400; ++step) {
-    const u32 cells = step * step % 33;
+  u32 warps = 0;
+  for (u32 step = 0; step < 12 * warp_slots; ++step) {
+    const u32 cells = step * step % 41 % 33;
     if (cells == 0) {
       REQUIRE(value_of(rig.call(who, array, atomic_op::add, 1)) == expected[0]++);
       continue;
     }
-    const slot_tags tags = rig.next_tags(who, 0, cells);
-    slot.head = encode(tags.head, {pack(request_head{array, atomic_op::add, cells}), 0});
+    const u32 which = cells <= lane_cells ? 0 : call_slots + warps++ % warp_slots;
+    const slot_lines slot = slot_lines::of(rig.wire(who), which);
+    const slot_tags tags = rig.next_tags(who, which, cells);
+    *slot.head = encode(tags.head, {pack(request_head{array, atomic_op::add, cells}), 0});
     for (u32 cell = 0; cell < cells; ++cell) {
       REQUIRE(!rig.poll());
       slot.cells[cell] = encode(tags.cell(cell), {cell, 1});
@@ -116,6 +118,50 @@ TEST_CASE("no old answer is taken for a new one, however long a cell goes unused
     for (const line torn : {old, line{old.first, fresh.second}, line{fresh.first, old.second}}) {
       REQUIRE(!core_rig::read(torn, tags.cell(cells - 1)));
     }
+  }
+}
+
+TEST_CASE("warp slots are served in turn, by the next pass of a channel in use") {
+  core_rig rig;
+  const u32 who = rig.attach();
+  // Large enough to be prefetched, by indices that the arbiter has not checked yet.
+  const u32 array = rig.open({.kind = "atomic_array", .type = scalar::uint64, .size = 1U << 18});
+  std::array<slot_tags, warp_slots> sent{};
+  const auto lines = [&](u32 turn) {
+    return slot_lines::of(rig.wire(who), call_slots + turn % warp_slots);
+  };
+  const auto send = [&](u32 turn, u32 other_index) {
+    const slot_tags tags = sent.at(turn % warp_slots) =
+        rig.next_tags(who, call_slots + turn % warp_slots, 2);
+    lines(turn).cells[0] = encode(tags.cell(0), {7, 1});
+    lines(turn).cells[1] = encode(tags.cell(1), {other_index, 1});
+    *lines(turn).head = encode(tags.head, {pack(request_head{array, atomic_op::add, 2}), 0});
+  };
+  const auto answer = [&](u32 turn, u32 cell) {
+    return core_rig::read(lines(turn).answers[cell], sent.at(turn % warp_slots).cell(cell));
+  };
+  rig.call(who, array, atomic_op::load);
+  for (u32 turn = 0; turn < 5 * warp_slots; turn += 3) {
+    send(turn + 2, ~0U);
+    send(turn + 1, 9);
+    REQUIRE(!rig.poll());
+    send(turn, 9);
+    REQUIRE(rig.arbiter.slots.poll(false));
+    for (u32 next = turn; next < turn + 3; ++next) REQUIRE(value_of(answer(next, 0)) == next);
+    REQUIRE(code_of(answer(turn + 2, 1)) == errc::out_of_range);
+  }
+}
+
+TEST_CASE("a request with more cells than its slot, or a warp's with none, fails its sender") {
+  core_rig rig;
+  const u32 counter = rig.open(counter_spec);
+  for (const auto& [slot, cells] :
+       {std::pair{1U, lane_cells + 1}, {call_slots, slot_cells + 1}, {call_slots, 0U}}) {
+    const u32 who = rig.attach();
+    *slot_lines::of(rig.wire(who), slot).head =
+        encode(1, {pack(request_head{counter, atomic_op::add, cells}), 0});
+    rig.poll();
+    CHECK(code_of(rig.call(who, counter, atomic_op::load)) == errc::protocol_error);
   }
 }
 

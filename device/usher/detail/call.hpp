@@ -1,4 +1,4 @@
-// A trip to the arbiter through a call slot, for one lane or a warp.
+// A trip to the arbiter for one lane, through a call slot, or for several, through a warp slot.
 #pragma once
 
 #include <usher/detail/ticket_lock.hpp>
@@ -23,12 +23,11 @@ inline constexpr u64 no_turn = never;
 /// Added to a turn by a caller that found the slot taken.
 inline constexpr u64 had_to_queue = u64{1} << (turn_shift - 1);
 
-/// Queues for a slot, in the participant's own memory.
-USHER_INLINE u64 take_turn(port to, slot_turn& turn) {
-  const u32 mine = fetch_add(&turn.next, 1U);
-  for (ticket_waiter wait{bells_for(to, &turn, queued_slots), mine};;) {
+/// Waits for a ticket's turn at a slot, in the participant's own memory.
+USHER_INLINE u64 await_turn(port to, const slot_turn& turn, u32 ticket) {
+  for (ticket_waiter wait{bells_for(to, &turn, queued_slots), ticket};;) {
     const u64 serving = load(&turn.serving);
-    const u32 ahead = (mine - static_cast<u32>(serving >> turn_shift)) & 0xff'ffff;
+    const u32 ahead = (ticket - static_cast<u32>(serving >> turn_shift)) & 0xff'ffff;
     if (ahead == 0) return wait.has_paused() ? serving | had_to_queue : serving;
     if (wait.pause(to, ahead, 1500) != errc::ok) return no_turn;
   }
@@ -36,16 +35,17 @@ USHER_INLINE u64 take_turn(port to, slot_turn& turn) {
 
 /// Writes a group's request, and returns the line on which this lane's answer arrives.
 template <class Lanes>
-USHER_INLINE const line* write_request(Lanes group, call_slot& slot, slot_tags tags,
+USHER_INLINE const line* write_request(Lanes group, channel& wire, u32 which, slot_tags tags,
                                        request_head head, operands mine, u32 cell) {
+  const slot_lines slot = slot_lines::of(wire, which);
   if (head.cells != 0) {
     wire_store(&slot.cells[cell], encode(tags.cell(cell), {mine.index, mine.value}));
     if (head.code.has(op::two_cells)) {
       wire_store(&slot.cells[cell + 1], encode(tags.cell(cell + 1), {0, mine.second}));
     }
   }
-  if (leads(group)) wire_store(&slot.head, encode(tags.head, {pack(head), mine.value}));
-  return head.cells == 0 ? &slot.answer : &slot.answers[cell];
+  if (leads(group)) wire_store(slot.head, encode(tags.head, {pack(head), mine.value}));
+  return head.cells == 0 ? &wire.calls[which].answer : &slot.answers[cell];
 }
 
 /// The acquire pairs with the arbiter's store of the answer.
@@ -54,7 +54,8 @@ USHER_INLINE line look_at_answer(const line* answer, memory_order order) {
 }
 
 /// One trip. The group shares `to`, `code` and `order`, and each lane has its own operands and
-/// reply. An `op::two_cells` operation takes at most 16 lanes. `spread` picks the slot.
+/// reply. An `op::two_cells` operation takes at most 16 lanes. `spread` picks the call slot of a
+/// lane that is alone.
 template <class Lanes>
 USHER_INLINE reply call_together(Lanes group, port to, op code, operands mine, memory_order order,
                                  u32 spread) {
@@ -62,16 +63,26 @@ USHER_INLINE reply call_together(Lanes group, port to, op code, operands mine, m
   const bool bare = size_of(group) == 1 && width == 1 && mine.index == 0;
   const request_head head{to.handle, code, bare ? 0 : size_of(group) * width};
   const u32 cell = rank_in(group) * width;
-  const u32 which = from_leader(group, spread) % queued_slots;
 
   if (releases(order)) fence_system();  // pairs with the arbiter's load of this lane's request
   u64 turn = 0;
-  if (leads(group)) turn = take_turn(to, to.self->turns[which]);
+  u32 which = spread % queued_slots;
+  if (leads(group)) {
+    // The arbiter waits for each warp slot in turn, so nothing but a failure of the participant
+    // may come between this ticket and the request.
+    u32 ticket = fetch_add(is_alone(group) ? &to.self->turns[which].next : &to.self->next_warp, 1U);
+    if (!is_alone(group)) {
+      which = call_slots + ticket % warp_slots;
+      ticket /= warp_slots;
+    }
+    turn = await_turn(to, to.self->turns[which], ticket);
+  }
+  which = from_leader(group, which);
   turn = from_leader(group, turn);
   if (turn == no_turn) return {check_health(to)};
 
   const slot_tags tags = tags_of(turn).after(head.cells);
-  const line* answer = write_request(group, to.wire->calls[which], tags, head, mine, cell);
+  const line* answer = write_request(group, *to.wire, which, tags, head, mine, cell);
   const u32 tag = bare ? tags.answer : tags.cell(cell);
   const u64 next = make_turn((turn >> turn_shift) + 1, tags);
   // Under load an answer is slow to come, and each line that is polled meanwhile slows the arbiter.
@@ -117,7 +128,7 @@ USHER_OUTLINE reply try_lone_call(port to, op code, u64 operand, memory_order or
 
   if (releases(order)) fence_system();  // pairs with the arbiter's load of the request
   const slot_tags tags = tags_of(turn).after(0);
-  const line* answer = write_request(solo{}, to.wire->calls[queued_slots + which], tags,
+  const line* answer = write_request(solo{}, *to.wire, queued_slots + which, tags,
                                      {to.handle, code, 0}, {0, operand}, 0);
   const auto delay = static_cast<u32>(turn >> turn_shift);
   spin_for(delay);

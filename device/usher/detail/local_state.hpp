@@ -5,7 +5,8 @@
 
 namespace usher::detail {
 
-/// A ticket lock on one call slot. The tags travel in the word that passes the turn on.
+/// A ticket lock on one slot. The tags travel in the word that passes the turn on. The tickets of
+/// all warp slots come from one counter, `next_warp`.
 struct alignas(64) slot_turn {
   u32 next;
   u64 serving;  // ticket (24 bits) | answer (1) | head (2) | cells (32), from the top down
@@ -70,7 +71,8 @@ struct local_state {
   alignas(128) u32 team_arrivals;  // see team::sync
   u32 team_departures;             // threads of a CPU participant that have left the present launch
 
-  alignas(128) slot_turn turns[queued_slots];
+  alignas(128) u32 next_warp;  // a warp slot, modulo their number; the quotient is its ticket
+  alignas(128) slot_turn turns[call_slots + warp_slots];  // those of lone slots are not used
   lone_turn lone_turns[lone_slots];
   u32 parks[park_slots];
   shared_wait waits[shared_waits];

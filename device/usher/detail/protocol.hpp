@@ -7,8 +7,9 @@
 //     the expected tag in both has the whole message, however the writes were split.
 //  3. A line is rewritten only after its reader has answered it, and each rewrite changes its tag.
 //     The one exception is a withdrawal, which overwrites a parked request's head.
-//  4. A call slot holds one request, for up to 32 lanes, that never waits for another caller. A
-//     park slot holds one request that may. So waiting callers cannot use up the call slots.
+//  4. A call slot holds one thread's request, and a warp slot one for several lanes; neither ever
+//     waits for another caller. A park slot holds one request that may. So waiting callers cannot
+//     use up the other slots.
 //  5. Shared words hold offsets and handles, never pointers. Zeroed memory is the initial state.
 #pragma once
 
@@ -18,7 +19,7 @@
 namespace usher::detail {
 
 inline constexpr u64 protocol_magic = 0x0000'7265'6873'7521;
-inline constexpr u64 protocol_version = 11;
+inline constexpr u64 protocol_version = 12;
 
 inline constexpr u32 max_participants = 64;
 inline constexpr u32 max_processes = 64;
@@ -30,6 +31,10 @@ inline constexpr u32 max_channels = max_participants + max_processes;
 inline constexpr u32 call_slots = 64;
 inline constexpr u32 lone_slots = 8;
 inline constexpr u32 queued_slots = call_slots - lone_slots;
+/// Groups of lanes take the warp slots in turn, and the arbiter serves them in that order. They are
+/// numbered after the call slots.
+inline constexpr u32 warp_slots = 128;
+inline constexpr u32 lane_cells = 2;
 inline constexpr u32 slot_cells = 32;
 inline constexpr u32 park_slots = 32;
 inline constexpr u32 ring_lines = 2048;
@@ -186,8 +191,8 @@ USHER_INLINE constexpr failure as_fault(failure cause) {
   return cause;
 }
 
-/// The tags last used in a call slot. Both ends keep a copy. A cell has a phase bit of its own,
-/// because it may go unused for any number of requests.
+/// The tags last used in a call slot or a warp slot. Both ends keep a copy. A cell has a phase bit
+/// of its own, because it may go unused for any number of requests.
 struct slot_tags {
   u32 cells = 0;   // one bit a cell, for the request and its reply
   u32 head = 0;    // counts requests
@@ -201,9 +206,14 @@ struct slot_tags {
 };
 
 struct call_slot {
-  alignas(128) line head;                 // participant
+  alignas(128) line head;    // participant
+  line cells[lane_cells];    // participant
+  alignas(128) line answer;  // arbiter
+  line answers[lane_cells];  // arbiter
+};
+
+struct warp_slot {
   alignas(128) line cells[slot_cells];    // participant
-  alignas(128) line answer;               // arbiter
   alignas(128) line answers[slot_cells];  // arbiter
 };
 
@@ -235,6 +245,29 @@ struct channel {
   u64 closing;                         // the participant's process: ~arbiter waits for its work
 };
 
+/// Host threads call one at a time, so only a participant has warp slots. Their heads lie together,
+/// and the arbiter finds several new ones in each cache line.
+struct participant_channel {
+  channel common;
+  alignas(128) line warp_heads[warp_slots];  // participant
+  warp_slot warps[warp_slots];
+};
+
+/// The lines of a call slot or a warp slot. Only a call slot has an `answer` without cells.
+struct slot_lines {
+  line* head;
+  line* cells;
+  line* answers;
+
+  USHER_INLINE static slot_lines of(channel& wire, u32 slot) {
+    if (slot < call_slots)
+      return {&wire.calls[slot].head, wire.calls[slot].cells, wire.calls[slot].answers};
+    auto& wide = reinterpret_cast<participant_channel&>(wire);
+    const u32 which = slot - call_slots;
+    return {&wide.warp_heads[which], wide.warps[which].cells, wide.warps[which].answers};
+  }
+};
+
 struct region_header {
   u64 heartbeat_limit;                      // creator
   alignas(128) u64 heartbeat;               // arbiter: its own clock, which a GPU cannot read
@@ -242,7 +275,8 @@ struct region_header {
   alignas(128) u64 directory[max_objects];  // arbiter: the live handle at each index
 };
 
-static_assert(sizeof(line) == 16 && sizeof(call_slot) == 1280 && sizeof(park_slot) == 128);
-static_assert(sizeof(channel) == 37248 + call_slots * 1280 && sizeof(region_header) == 262528);
+static_assert(sizeof(line) == 16 && sizeof(call_slot) == 256 && sizeof(park_slot) == 128);
+static_assert(sizeof(channel) == 37248 + call_slots * 256 && sizeof(region_header) == 262528);
+static_assert(sizeof(participant_channel) == sizeof(channel) + u64{warp_slots} * 1040);
 
 }  // namespace usher::detail
