@@ -75,11 +75,12 @@ struct phased_search {
     u32 begin = mine.start(vertex);
     const u32 end = mine.start(vertex + 1);
     if (!is_unlisted(vertex, round) || begin == end) return;
-    u32 place = frontier_count(round).fetch_add((end - begin - 1) / stretch_edges + 1);
-    for (; begin < end; begin += stretch_edges) {
-      frontier(round, place++) = {vertex, begin,
-                                  end - begin < stretch_edges ? end : begin + stretch_edges};
-    }
+    const u32 count = (end - begin - 1) / stretch_edges + 1;
+    // One thread lists all of a hub's stretches, so only the last has its index checked.
+    stretch* const last = &frontier(round, frontier_count(round).fetch_add(count) + count - 1);
+    for (stretch* place = last - (count - 1); place != last; ++place, begin += stretch_edges)
+      *place = {vertex, begin, begin + stretch_edges};
+    *last = {vertex, begin, end};
   }
 
   USHER_HOST_DEVICE void expand(const usher::team& all, u32 round, u32 phase) const {
