@@ -34,7 +34,8 @@ USHER_INLINE claimed_tray poll_pipe(Lanes group, const pipe_port& p, u32 peer, u
                                     u32 tries) {
   pipe_cursor& cursor = p.receiving(peer);
   const pipe_view pipe = p.pipe_from(peer);
-  const flag_pair mine = flag_pair::of(group, p.shape, limit, most_trays);
+  // Who tries again and again expects few trays, and each cache line more slows the poll.
+  const flag_pair mine = flag_pair::of(group, p.shape, limit, tries > 1 ? 4 : most_trays);
   const auto* flags = reinterpret_cast<const line*>(pipe.ready(p.shape.tray_of(mine.position)));
   const u32 lap = p.shape.lap_end(mine.position);
   line ready{};

@@ -188,6 +188,8 @@ USHER_INLINE full_tray close_tray(const pipe_port& p, u32 peer, u32& end) {
 template <class Lanes>
 USHER_INLINE bool try_send_tray(Lanes group, const pipe_port& p, u32 peer, const char* messages,
                                 u32 count, u32 label) {
+  const u32 bytes = count * p.shape.stride;
+  const early_piece early{group, messages, bytes};
   const pipe_window window{by_leader(group, [&] {
     u64* word = &p.sending(peer).window;
     const pipe_window seen{load(word)};
@@ -196,8 +198,7 @@ USHER_INLINE bool try_send_tray(Lanes group, const pipe_port& p, u32 peer, const
     return claimed ? seen.bits : 0;
   })};
   if (window.room() <= 0) return false;
-  copy_block(group, p.pipe_to(peer).messages(p.shape.tray_of(window.next())), messages,
-             count * p.shape.stride);
+  early.copy(group, p.pipe_to(peer).messages(p.shape.tray_of(window.next())), messages, bytes);
   group.sync();
   if (leads(group)) publish_tray(p, {peer, window.next(), count}, label);
   return true;

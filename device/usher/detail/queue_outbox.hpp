@@ -115,13 +115,13 @@ USHER_OUTLINE reply send_as_run(Lanes group, const queue_port& q, outbox_view bo
   return {cause == errc::full ? errc::ok : cause, 0, sent};
 }
 
-/// Sends a few tasks for one destination as a tray of their own, which is the quickest way.
+/// Sends a few tasks for one destination as a tray of their own, which is the quickest way. Each
+/// lane brings the destination of one of them.
 template <class Lanes>
-USHER_INLINE bool try_send_at_once(Lanes group, const queue_port& q, outbox_view box,
+USHER_INLINE bool try_send_at_once(Lanes group, const queue_port& q, outbox_view box, u32 to,
                                    const pipe_port& p, pipe_status news) {
-  if (box.count > smaller(size_of(group), p.shape.per_tray())) return false;
-  const u32 to = sole_destination(group, box);
-  return to != p.me && news.reaches(to) &&
+  return box.count <= smaller(size_of(group), p.shape.per_tray()) &&
+         all_of(group, to == from_leader(group, to)) && to != p.me && news.reaches(to) &&
          try_send_tray(group, p, peer_of(to, p.me), box.tasks().base, box.count, q.round);
 }
 
@@ -136,11 +136,13 @@ USHER_OUTLINE reply send_outbox(Lanes group, const queue_port& q, outbox_view bo
   // While others are busy they fill the trays. With few left, waiting for them only costs time.
   constexpr u32 few_units = 16;
   const u32 units = is_last ? static_cast<u32>(load(&q.state().activity)) : few_units;
+  const u32 one_destination = box.destinations()[smaller(rank_in(group), box.count - 1)];
   const pipe_status news = read_pipe_status(group, q);
   if (news.plan == 0 || q.staging == 0) return {pool_outbox(group, q, box), 0, run.value};
   const pipe_port p = pipes_of(q, news.plan);
   const bool is_urgent = from_leader(group, units) < few_units;
-  if (is_urgent && try_send_at_once(group, q, box, p, news)) return {errc::ok, 0, 1};
+  if (is_urgent && try_send_at_once(group, q, box, one_destination, p, news))
+    return {errc::ok, 0, 1};
 
   bool is_left = false;
   // What did not fit into a full outbox may lie in part-filled trays, which only lingering ships.
