@@ -1,9 +1,11 @@
-/* Hand-over of one call slot between two warps, for any number of requests.
+/* Hand-over of one slot between two warps, for any number of requests.
  *
- * Mirrors  take_turn, write_request, call_together          device/usher/detail/call.hpp
+ * Mirrors  await_turn, write_request, call_together         device/usher/detail/call.hpp
  *          slot_tags::after, has_tag                        device/usher/detail/protocol.hpp
  *          slot_server::serve_call, serve_cells, answer_call
  *
+ * A lane that is alone uses a call slot, and a group of lanes a warp slot. Both have the same tags,
+ * so this slot stands for either. The order in which the arbiter serves warp slots is left out.
  * try_lone_call takes its slot in another way, and then makes the same bare request.
  *
  * A warp's words land, and its answers are read, one at a time and in any order. A request is bare,

@@ -1,30 +1,27 @@
-/* A mailbox's pipe, with two trays of two messages, through two phases. Two groups send, each one
- * or two messages at a time, and two receive. The ring goes into its third lap, and the positions
- * wrap after the first. The second phase starts from whatever the first left, and may be empty.
+/* A pipe's ring, with two trays of two messages. Two groups send, each one or two messages at a
+ * time, and two receive. The ring goes into its third lap, and the positions wrap after the first.
  *
  * Mirrors  pipe_window, begin_poll                          device/usher/detail/pipe_protocol.hpp
  *          try_place, finish_positions, ship_trays,
  *          place_run, find_room, close_tray,
  *          try_send_tray                                    pipe_send.hpp
  *          claim_tray, poll_pipe, free_tray                 pipe_receive.hpp
- *          run, send_to_others, serve, finish, end_pipes    mailbox_phase.hpp
+ *          send_in_trays                                    mailbox_phase.hpp
  *
  * Memory is sequentially consistent. Positions count modulo 256. A message is made from its
- * position, so a read that could overlap a write finds a wrong one. Each group is the scout of a
- * block. A loop around a compare-and-swap is one step. A group sleeps until a poll would find
- * something, which turns a livelock into a deadlock.
+ * position, so a read that could overlap a write finds a wrong one. A loop around a
+ * compare-and-swap is one step. A group sleeps until a poll would find something, which turns a
+ * livelock into a deadlock. Receivers leave once the trays before the end are claimed; mailbox.pml
+ * has how they learn that.
  *
  * Variants SPINS                 groups poll at any time, as in the code; a hang goes unseen
  *          FLUSHES               senders also close trays and write some directly, as a queue's do
- *          BOTH_WAYS             two groups and one fill each other's pipes, for one phase
- * Checks   each message is handled once, in its own phase, as it was written; a pipe adds at most
- *          one to `settled`, and only when no tray is unclaimed or to come; everybody finishes.
+ *          BOTH_WAYS             two groups and one fill each other's pipes
+ * Checks   each message is handled once, as it was written; the end that close_tray gives is where
+ *          the trays stop; everybody finishes.
  * Faults   FLAG_BEFORE_DATA      a tray is published before it is copied
  *          SHIP_AT_LAST_PLACE    whoever fills a tray's last position ships it, whatever its count
  *          FREE_BEFORE_READ      a tray is freed before its messages are handled
- *          SETTLED_AFTER_WINDOW  the poller offers trays before it takes them off `settled`
- *          END_COUNTS_TWICE      the poller does not ask whether the pipe has ended already
- *          END_HAS_NO_PHASE      the poller takes the last phase's `end` for this one's
  *          FULL_SENDER_WAITS     a sender without room handles nothing; needs BOTH_WAYS
  */
 
@@ -33,14 +30,12 @@
 #define PER_LAP 4
 #define START 252 /* stands for zero, one lap before the positions wrap */
 #define NO_END 1  /* no tray starts here */
-#define PARTIES 2
 
 /* Groups 0 and 1 are one party, and the rest are the other. */
 #define me (_pid / 2)
 #ifdef BOTH_WAYS
 #define GROUPS 3
 #define PIPES 2
-#define PHASES 1
 #define out pipes[me]
 #define back pipes[1 - me]
 #define sends true
@@ -48,7 +43,6 @@
 #else
 #define GROUPS 4
 #define PIPES 1
-#define PHASES 2
 #define out pipes[0]
 #define back pipes[0]
 #define sends (me == 0)
@@ -56,19 +50,19 @@
 #endif
 #define groups_here (me == 0 -> 2 : GROUPS - 2)
 
-/* A phase has `most_messages`, or one fewer. Two variants fix the lengths of the sends, which keeps
+/* A pipe gets `most_messages`, or one fewer. Two variants fix the lengths of the sends, which keeps
  * their searches short. */
 #if defined(BOTH_WAYS)
 #define most_messages 6
 #define likes(length) (length == (me == 1 && out.begun == 0 -> 1 : 2))
 #elif defined(FLUSHES)
-#define most_messages (phase == 1 -> 3 : 0)
+#define most_messages 3
 #define likes(length) true
 #elif defined(SPINS)
-#define most_messages (phase == 1 -> 5 : 0)
+#define most_messages 5
 #define likes(length) (length == (out.begun == 0 -> 1 : 2))
 #else
-#define most_messages (phase == 1 -> 7 : 1)
+#define most_messages 9
 #define likes(length) true
 #endif
 
@@ -92,43 +86,33 @@ typedef pipe {
   byte messages[PER_LAP];
   byte ready_lap[TRAYS] = START, ready_count[TRAYS];
   byte freed[TRAYS] = START;
-  byte end_phase, end_position = NO_END;
-  byte last_end; /* what end_pipes keeps while it ships */
 
   /* The sending party. */
   window sending;
   byte staged[PER_LAP];
   byte filled[TRAYS], skipped[TRAYS]; /* the two halves of `filled` */
   byte produced;
+  byte end = NO_END; /* from the last close_tray */
 
   /* The receiving party. */
   window receiving;
   byte heads[TRAYS];
-  byte ended_phase; /* the cursor's `note` */
-  byte share;       /* what this pipe has added to `settled` */
-  bit own_end;      /* and what the party's own end_pipes has added */
 
   /* For the checks. */
-  byte begun;     /* messages of this phase */
-  byte unclaimed; /* of those, the ones in no tray that a receiver has claimed */
-  byte unhandled  /* a bit for each message that has been written */
+  byte begun;    /* messages */
+  byte handled;
+  byte unhandled /* a bit for each message that has been written */
 }
 pipe pipes[PIPES];
 
-/* The barrier. */
-byte phase = 1, arrived;
+byte gone; /* groups */
 
 hidden byte i; /* lives within one step */
 
 #define is_blocked (pending != 0 && !has_room)
-#define settled wrap(back.share + back.own_end)
 #define is_free(position) (out.freed[tray_of(position)] == lap_start(position))
 #define is_ready(position) (back.ready_lap[tray_of(position)] == lap_end(position))
-#ifdef END_HAS_NO_PHASE
-#define end_flag back.end_position
-#else
-#define end_flag (back.end_phase == phase -> back.end_position : NO_END)
-#endif
+#define is_all_claimed (first_unclaimed(back.receiving) == back.end)
 
 #ifdef SPINS
 #define wakes_if(condition) true
@@ -271,61 +255,35 @@ inline skip_positions() {
 /* Every other sender has finished, so the start of close_tray races with nothing. */
 inline end_pipe() {
   d_step {
+    is_last ->
     skip_positions();
     if
     :: found != 0 -> finish_positions(0, found)
     :: else
     fi;
-    out.last_end = wrap(at + found); found = 0
+    out.end = wrap(at + found); found = 0; is_last = 0
   }
-  ship();
-  d_step { out.end_phase = phase; out.end_position = out.last_end; out.last_end = 0 }
-}
-
-inline add_to_settled(change) {
-  back.share = wrap(back.share + change);
-  assert(back.share <= 1 || back.share >= 128);
-  assert(back.share != 1 || (back.end_phase == phase && back.unclaimed == 0))
-}
-
-inline settle() {
-#ifdef END_COUNTS_TWICE
-  d_step { add_to_settled(ends - (found == 2)) }
-#else
-  d_step { add_to_settled((ends && !had_ended) - (found == 2)) }
-#endif
-}
-
-inline open_window() {
-  back.receiving.next = wrap(at + (found != 0) * PER_TRAY);
-  back.receiving.limit = wrap(at + found * PER_TRAY);
-  back.receiving.polling = 0
+  ship()
 }
 
 /* Leaves in `count` the messages of the tray at `at`, if the poller keeps one. */
 inline poll_pipe() {
-  d_step { polls -> had_ended = back.ended_phase == phase; later = end_flag }
   atomic {
+    polls ->
     count_flags(is_ready(at), is_ready(at + PER_TRAY));
-    ends = later == wrap(at + found * PER_TRAY); later = 0;
     count = (found != 0 -> back.ready_count[tray_of(at)] : 0);
-    back.unclaimed = back.unclaimed - count;
     d_step {
       for (i : 0 .. found - 1) {
         back.heads[tray_of(at + i * PER_TRAY)] = back.ready_count[tray_of(at + i * PER_TRAY)]
       }
-      back.ended_phase = (ends -> phase : back.ended_phase)
+      skip
     }
   }
-#ifdef SETTLED_AFTER_WINDOW
-  d_step { open_window() } settle();
   d_step {
-#else
-  settle();
-  d_step {
-    open_window();
-#endif
-    at = (count != 0 -> at : 0); polls = 0; found = 0; ends = 0; had_ended = 0
+    back.receiving.next = wrap(at + (found != 0) * PER_TRAY);
+    back.receiving.limit = wrap(at + found * PER_TRAY);
+    back.receiving.polling = 0;
+    at = (count != 0 -> at : 0); polls = 0; found = 0
   }
 }
 
@@ -335,15 +293,13 @@ inline claim_tray() {
      d_step {
        found = room(back.receiving) > 0;
        at = (found -> back.receiving.next : 0);
-       back.unclaimed = back.unclaimed - (found -> back.ready_count[tray_of(at)] : 0);
        back.receiving.next = wrap(back.receiving.next + PER_TRAY)
      }
      if
-     :: d_step { found -> add_to_settled(1); count = back.heads[tray_of(at)]; found = 0 }
+     :: d_step { found -> count = back.heads[tray_of(at)]; found = 0 }
      :: !found
      fi
-  :: serves && needs_poll(back.receiving) && back.ended_phase != phase &&
-     wakes_if(is_ready(back.receiving.limit) || end_flag == back.receiving.limit) ->
+  :: serves && needs_poll(back.receiving) && wakes_if(is_ready(back.receiving.limit)) ->
      begin_poll(back.receiving);
      if
      :: poll_pipe()
@@ -360,7 +316,7 @@ inline handle_all() {
     back.unhandled = back.unhandled ^ message_for(at + i);
     back.messages[slot_of(at + i)] = 0
   }
-  back.heads[tray_of(at)] = 0; count = 0
+  back.handled = back.handled + count; back.heads[tray_of(at)] = 0; count = 0
 }
 
 inline free_tray() {
@@ -379,17 +335,10 @@ inline serve() {
   fi
 }
 
-inline arrive() {
-  arrived++; mine++; has_produced = 0;
-  if
-  :: arrived == GROUPS ->
-     for (i : 0 .. PIPES - 1) {
-       assert(pipes[i].unhandled == 0 && pipes[i].unclaimed == 0);
-       pipes[i].begun = 0; pipes[i].produced = 0; pipes[i].share = 0; pipes[i].own_end = 0
-     }
-     phase++; arrived = 0
-  :: else
-  fi
+inline leave() {
+  gone++;
+  for (i : 0 .. PIPES - 1) { assert(gone < GROUPS || pipes[i].handled == pipes[i].begun) }
+  has_produced = 0
 }
 
 #define may_send(length) \
@@ -402,17 +351,13 @@ inline arrive() {
 #define may_finish true
 #endif
 
-inline begin_messages(length) {
-  out.begun = out.begun + length; out.unclaimed = out.unclaimed + length
-}
-
 active [GROUPS] proctype group() {
-  byte mine = 1, pending, placed, at, later, count, found;
-  bit has_room, has_produced, is_last, polls, ends, had_ended;
+  byte pending, placed, at, later, count, found;
+  bit has_room, has_produced, is_last, polls;
 
   do
-  :: d_step { may_send(1) && likes(1) -> begin_messages(1); pending = 1; has_room = 1 }
-  :: d_step { may_send(2) && likes(2) -> begin_messages(2); pending = 2; has_room = 1 }
+  :: d_step { may_send(1) && likes(1) -> out.begun++; pending = 1; has_room = 1 }
+  :: d_step { may_send(2) && likes(2) -> out.begun = out.begun + 2; pending = 2; has_room = 1 }
   :: try_place()
   :: find_room()
   :: serve()
@@ -423,33 +368,21 @@ active [GROUPS] proctype group() {
      /* try_send_tray */
   :: d_step {
        may_send(1) && room(out.sending) > 0 && !is_part_filled(out.sending) ->
-       begin_messages(1); count = 1;
+       out.begun++; count = 1;
        at = out.sending.next; out.sending.next = wrap(at + PER_TRAY)
      }
      d_step { write_messages(false, count); skip }
      d_step { publish_tray(); at = 0; count = 0 }
 #endif
-     /* finish */
   :: d_step {
        may_send(0) && !may_send(2) && may_finish ->
        has_produced = 1; out.produced++; is_last = out.produced == groups_here
      }
      if
-     :: is_last ->
-        end_pipe();
-        d_step { is_last = 0; back.own_end = back.own_end || receives }
+     :: end_pipe()
      :: !is_last
      fi
-#ifndef BOTH_WAYS
-     /* The receiving party's end_pipes. */
-  :: d_step { receives && !back.own_end -> back.own_end = 1 }
-#endif
-  :: d_step { (has_produced || !sends) && (!receives || settled == PARTIES) -> arrive() }
-     if
-#if PHASES > 1
-     :: phase == mine && mine <= PHASES
-#endif
-     :: phase == mine && mine > PHASES -> break
-     fi
+  :: d_step { (has_produced || !sends) && (!receives || is_all_claimed) -> leave() }
+     break
   od
 }
