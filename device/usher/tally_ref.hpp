@@ -19,6 +19,7 @@ struct share_shape {
   u32 stride;  // from one copy to the next, in elements
   u8 copies;   // a power of two
   bool has_bytes;
+  u16 plain_blocks;  // so many `byte_block`s of elements come first, and leave their bytes unused
 };
 
 }  // namespace detail
@@ -48,7 +49,8 @@ class tally_ref {
       update_element<atomic_op::max>(element, key, false);
     } else if constexpr (stl::is_integral_v<T>) {
       const auto amount = static_cast<word>(value);
-      if (shape_.has_bytes && amount <= most_for_a_byte) {
+      if (shape_.has_bytes && amount <= most_for_a_byte &&
+          static_cast<u32>(index) >= shape_.plain_blocks * byte_block) {
         add_to_byte(share_, reinterpret_cast<u32*>(share_ + shape_.stride), static_cast<u32>(index),
                     static_cast<u32>(amount));
       } else {

@@ -96,6 +96,10 @@ std::shared_ptr<char> backend::allocate(u64 bytes) {
 void backend::upload(char* to, const void* from, u64 bytes) { std::memcpy(to, from, bytes); }
 void backend::download(void* to, const char* from, u64 bytes) { std::memcpy(to, from, bytes); }
 
+std::shared_ptr<const char> backend::view(const char* from, u64 /*bytes*/) {
+  return {std::shared_ptr<void>{}, from};
+}
+
 // By copies, since a GPU's memset may need multiprocessors that waiting kernels hold.
 void backend::fill(char* to, u64 bytes, std::string_view element) {
   std::string block{element};

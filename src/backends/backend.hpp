@@ -21,6 +21,8 @@
 
 namespace usher::detail {
 
+inline constexpr u64 largest_view = 1 << 20;
+
 /// What a back end needs of the process that it belongs to.
 class backend_owner {
  public:
@@ -119,6 +121,9 @@ class backend {
   /// Copies between such memory and the host's, beside any kernel, and returns when that is done.
   virtual void upload(char* to, const void* from, u64 bytes);
   virtual void download(void* to, const char* from, u64 bytes);
+  /// Up to `largest_view` bytes of such memory, or a copy, for the host to read while it holds
+  /// this.
+  [[nodiscard]] virtual std::shared_ptr<const char> view(const char* from, u64 bytes);
   void fill(char* to, u64 bytes, std::string_view element);
 
   /// Launched and watched work: how much has been started, and how much has ended.

@@ -137,9 +137,10 @@ class tally_owner::state final : public wait_listener {
     bool was_used = false;
     with_scalar(entry.spec().type, [&]<class T>(T) {
       const auto is_used = [code](T value) { return to_bits(value) != identity_of<T>(code); };
+      constexpr u64 piece_size = largest_view / sizeof(T);
       std::vector<T> piece;
-      for (u64 first = 0; first < entry.spec().size; first += tally_shares::piece_size) {
-        piece.resize(std::min(entry.spec().size - first, tally_shares::piece_size));
+      for (u64 first = 0; first < entry.spec().size; first += piece_size) {
+        piece.resize(std::min(entry.spec().size - first, piece_size));
         shares_.fold({who}, first, piece.size(), piece.data(), false);
         if (std::ranges::none_of(piece, is_used)) continue;
         was_used = true;

@@ -4,6 +4,7 @@
 #include <bit>
 #include <functional>
 #include <future>
+#include <optional>
 
 #include "services/scalar.hpp"
 #include "services/tally_service.hpp"
@@ -20,23 +21,34 @@ constexpr u64 most_copies = 128;
 constexpr u64 least_for_a_thread = 1 << 19;
 constexpr u64 most_threads = 4;
 
-/// Whether some participant's cache is too small for the elements, but not far too small for their
-/// bytes.
-bool gains_from_bytes(const object_spec& spec, const runtime& process) {
-  if (spec.fold != atomic_op::add) return false;
-  if (with_scalar(spec.type, []<class T>(T) { return std::is_floating_point_v<T>; })) return false;
-  return process.any_participant([&spec](const backend& one) {
-    const u64 cache = one.info().cache_bytes;
-    return spec.size * spec.element_bytes > cache && spec.size <= 2 * cache;
-  });
+/// The smallest cache of a participant that is too small for the elements, but not far too small
+/// for their bytes. Bytes gain nothing if there is none.
+std::optional<u64> cache_for_bytes(const object_spec& spec, const runtime& process) {
+  if (spec.fold != atomic_op::add) return {};
+  if (with_scalar(spec.type, []<class T>(T) { return std::is_floating_point_v<T>; })) return {};
+  std::optional<u64> smallest;
+  for (const auto& one : process.participants()) {
+    const u64 cache = one->info().cache_bytes;
+    if (spec.size * spec.element_bytes > cache && spec.size <= 2 * cache)
+      smallest = std::min(cache, smallest.value_or(cache));
+  }
+  return smallest;
+}
+
+/// These elements and the others' bytes fill two thirds of the cache. More than half the elements
+/// would gain nothing.
+u64 plain_elements(const object_spec& spec, u64 cache) {
+  const u64 room = std::max(cache / 3 * 2, spec.size) - spec.size;
+  return std::min(room / (spec.element_bytes - 1), spec.size / 2);
 }
 
 share_shape shape_for(const object_spec& spec, const runtime& process) {
-  const bool has_bytes = gains_from_bytes(spec, process);
-  const u64 stride = round_up(spec.size, has_bytes ? byte_block : 128 / spec.element_bytes);
+  const std::optional<u64> cache = cache_for_bytes(spec, process);
+  const u64 stride = round_up(spec.size, cache ? byte_block : 128 / spec.element_bytes);
   const u64 copies = std::bit_floor(std::clamp<u64>(enough_words / stride, 1, most_copies));
   return {static_cast<u32>(spec.size), static_cast<u32>(stride), static_cast<u8>(copies),
-          has_bytes};
+          cache.has_value(),
+          static_cast<u16>(cache ? plain_elements(spec, *cache) / byte_block : 0)};
 }
 
 /// The length of a share, in elements.
@@ -45,14 +57,17 @@ u64 length_of(share_shape shape, u64 element_bytes) {
 }
 
 /// Adds the bytes of the elements from `first` on. `bytes` starts with the block of `first`.
-template <class Element>
-void add_bytes(std::span<Element> elements, u64 first, const u32* bytes) {
+template <class T>
+void add_bytes(std::span<T> elements, u64 first, const u32* bytes) {
   for (auto index = static_cast<u32>(first % byte_block); !elements.empty();) {
     const u32 run =
         static_cast<u32>(smaller<u64>(byte_distance - index % byte_distance, elements.size()));
     const u32* const from = bytes + word_of_byte(index);
     const u32 shift = shift_of_byte(index);
-    for (std::size_t i = 0; i < run; ++i) elements[i] += from[i] >> shift & 0xff;
+    for (std::size_t i = 0; i < run; ++i) {
+      elements[i] =
+          from_bits<T>(apply<T>(atomic_op::add, to_bits(elements[i]), from[i] >> shift & 0xff));
+    }
     elements = elements.subspan(run);
     index += run;
   }
@@ -80,34 +95,35 @@ tally_shares::tally_shares(arbiter& owner, const runtime& process, const object_
       shape_{shape_for(spec, process)},
       arrays_{owner, length_of(shape_, element_bytes_), element_bytes_} {}
 
-/// Reads the blocks that have the bytes of `count` elements from `first` on.
-void tally_shares::download_bytes(const participant& who, u64 first, u64 count,
-                                  std::vector<u32>& into) const {
+/// Adds the bytes of the elements from `first` on, for which it reads whole blocks.
+template <class T>
+void tally_shares::fold_bytes(const participant& who, u64 first, std::span<T> totals) const {
   const u64 begin = first - first % byte_block;
-  const u64 length = round_up(first + count, byte_block) - begin;
-  into.resize(length / sizeof(u32));
-  const char* const all = data_of(who) + u64{shape_.stride} * element_bytes_;
-  access::backend_of(who)->download(into.data(), all + begin, length);
+  const u64 end = round_up(first + totals.size(), byte_block);
+  if (!shape_.has_bytes || end <= u64{shape_.plain_blocks} * byte_block) return;
+  const auto bytes =
+      access::backend_of(who)->view(data_of(who) + shape_.stride * sizeof(T) + begin, end - begin);
+  add_bytes(totals, first, reinterpret_cast<const u32*>(bytes.get()));
 }
 
 template <class T>
 void tally_shares::fold_as(const std::vector<participant>& users, u64 first, std::span<T> totals,
                            bool has_total) const {
+  // A piece of the totals stays in the host's cache. A share with copies is a single piece.
+  constexpr u64 piece_size = largest_view / sizeof(T);
+  static_assert(enough_words <= piece_size);
   const u64 other_copies = u64{shape_.copies - 1U} * shape_.stride;
-  std::vector<bits_type<T>> words(other_copies + std::min<u64>(totals.size(), piece_size));
-  std::vector<u32> bytes;
   for (u64 done = 0; done < totals.size(); done += piece_size) {
     const std::span<T> piece = totals.subspan(done, std::min(totals.size() - done, piece_size));
     if (!has_total) std::ranges::fill(piece, from_bits<T>(identity_of<T>(code_)));
     for (const participant& who : users) {
-      access::backend_of(who)->download(words.data(), data_of(who) + (first + done) * sizeof(T),
-                                        (other_copies + piece.size()) * sizeof(T));
-      if (shape_.has_bytes) {
-        download_bytes(who, first + done, piece.size(), bytes);
-        add_bytes(std::span{words}.first(piece.size()), first + done, bytes.data());
-      }
+      auto share = access::backend_of(who)->view(data_of(who) + (first + done) * sizeof(T),
+                                                 (other_copies + piece.size()) * sizeof(T));
+      const auto* words = reinterpret_cast<const bits_type<T>*>(share.get());
       for (u64 copy = 0; copy < shape_.copies; ++copy)
-        fold_share(code_, piece, &words[copy * shape_.stride]);
+        fold_share(code_, piece, words + copy * shape_.stride);
+      share.reset();  // so that a thread needs only one buffer
+      fold_bytes(who, first + done, piece);
     }
   }
 }

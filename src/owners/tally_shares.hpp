@@ -12,9 +12,6 @@ namespace usher::detail {
 
 class tally_shares {
  public:
-  /// Shares are folded in pieces of this many elements, which stay in the host's cache.
-  static constexpr u64 piece_size = 1 << 18;
-
   /// The layout suits the participants that are attached now, and works on any.
   tally_shares(arbiter& owner, const runtime& process, const object_spec& spec);
 
@@ -35,7 +32,8 @@ class tally_shares {
   template <class T>
   void fold_as(const std::vector<participant>& users, u64 first, std::span<T> totals,
                bool has_total) const;
-  void download_bytes(const participant& who, u64 first, u64 count, std::vector<u32>& into) const;
+  template <class T>
+  void fold_bytes(const participant& who, u64 first, std::span<T> totals) const;
 
   atomic_op code_;
   scalar type_;

@@ -81,6 +81,27 @@ TEST_CASE("no launch starts while a tally with bytes is read or cleared") {
   CHECK(launch.was_held_back());
 }
 
+TEST_CASE("only a large read of a tally pins memory, which the next reuses and a detach frees") {
+  const checked_machine machine{1};
+  usher::arbiter arbiter;
+  const usher::tally<float> small{arbiter, 256};
+  const usher::tally<float> large{arbiter, 1 << 19};
+  static_cast<void>(arbiter.attach_gpu(0));
+  const std::size_t without = stand_in::live_resources();
+  const usher::participant gpu = arbiter.attach_gpu(0);
+  static_cast<void>(small.ref(gpu));
+  static_cast<void>(large.ref(gpu));
+  const std::size_t before = stand_in::live_resources();
+  CHECK(small.to_vector().back() == 0);
+  CHECK(stand_in::live_resources() == before);
+  for (int reads = 0; reads < 2; ++reads) {
+    CHECK(large.to_vector().back() == 0);
+    CHECK(stand_in::live_resources() == before + 1);
+  }
+  arbiter.detach(gpu);
+  CHECK(stand_in::live_resources() == without);
+}
+
 TEST_CASE("two threads that free on one card both get their memory back") {
   const checked_machine machine{1};
   usher::arbiter arbiter;

@@ -108,6 +108,31 @@ TEST_CASE("only integer sums that overflow a cache, but not by far, get bytes") 
   CHECK_FALSE(has_bytes(float{}, size_with_bytes<float>));
 }
 
+TEST_CASE("a tally is exact on both sides of the first element that uses its byte") {
+  using namespace usher::detail;
+  usher::arbiter arbiter{rig_options()};
+  const usher::participant cpu = arbiter.attach_cpu();
+  constexpr u64 size = size_with_bytes<u32>;
+  const object_spec spec{.kind = "tally",
+                         .type = scalar::uint32,
+                         .element_bytes = 4,
+                         .size = size,
+                         .fold = atomic_op::add};
+  const u64 border =
+      u64{tally_owner{arbiter, {}, spec}.share_of(cpu).shape.plain_blocks} * byte_block;
+  REQUIRE((border > 0 && border < size));
+
+  const usher::tally<u32> tally{arbiter, size};
+  cpu.launch(4000, [border, bins = tally.ref(cpu)](std::size_t i) {
+    bins.accumulate(border - 2 + i % 4, 3);
+  });
+  for (const u64 count : {2U, 3U, 4U}) {
+    std::vector<u32> read(count);
+    tally.copy_to(read, border - 2);
+    CHECK(read == std::vector<u32>(count, 3000));
+  }
+}
+
 template <class T>
 void check_crowded_tally(rig& rig) {
   const u64 size = size_with_bytes<T>;

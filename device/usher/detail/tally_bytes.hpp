@@ -4,6 +4,9 @@
 // cache that the elements do not, and an element is touched only when its byte overflows. Its value
 // is the element plus its byte.
 //
+// An add to a byte needs the atomic's result, and a card returns results at three quarters of the
+// rate at which it adds. So the first elements, as many as the cache has room for, use no bytes.
+//
 // Four bytes share a word, and an atomic add knows no boundaries between them: an overflow carries
 // into the next byte. The adder sees all of that in the word's old value, and corrects the elements
 // to match. Those corrections are adds too, so their order does not matter.
