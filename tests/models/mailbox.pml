@@ -22,10 +22,8 @@
  * Faults   END_BEFORE_FRONT    a warp's stores to the front land after it has finished
  *          ALL_READ_TOO_EARLY  `all_ends_read` is added before an end's positions
  *          END_HAS_NO_PHASE    the watcher takes the last phase's end for this one's
- *          NOTE_HAS_NO_PHASE   a front's reader does the same with the watcher's copy
  *          COUNTER_IS_KEPT     write_ends does not reset the front's counter
  *          COUNT_IS_UNCAPPED   the end counts the places asked for, which spill into its phase
- *          FRONT_IS_LEFT       a warp leaves once no tray is left, with its slices unread
  *          SCOUT_ONLY_WATCHES  a watcher that is alone in its block handles nothing meanwhile;
  *                              needs BOTH_WAYS
  */
@@ -211,12 +209,7 @@ inline read_end(k) {
 #define is_done (slice >= sources * FRONT)
 #define sliced source(slice % sources)
 #define place (slice / sources)
-
-#ifdef NOTE_HAS_NO_PHASE
-#define has_slice (!is_done)
-#else
 #define has_slice (!is_done && is_of_phase(sliced.note))
-#endif
 
 /* Nobody may read the message again, so this wipes it. */
 inline handle_slice() {
@@ -250,12 +243,7 @@ inline end_search() {
 #define handles (!watches || scouts)
 #endif
 #define looks (handles && scouts && !own.is_over[block])
-
-#ifdef FRONT_IS_LEFT
-#define may_leave own.is_over[block]
-#else
 #define may_leave (own.is_over[block] && is_done)
-#endif
 
 inline arrive() {
   assert(own.produced == warps_here);
