@@ -19,7 +19,7 @@ constexpr u64 most_copies = 128;
 
 /// One thread reads shares at the speed of its core, which is far below that of the bus.
 constexpr u64 least_for_a_thread = 1 << 19;
-constexpr u64 most_threads = 4;
+constexpr u64 most_threads = 8;
 
 /// The smallest cache of a participant that is too small for the elements, but not far too small
 /// for their bytes. Bytes gain nothing if there is none.
