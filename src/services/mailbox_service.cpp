@@ -69,6 +69,8 @@ class mailbox_service final : public service {
   void on_caller_gone(caller_id who, bool failed, effects& out) override {
     waiting_.erase(who);
     barrier_->on_caller_gone(who, failed || party_held_by(who), out);
+    // A proxy breaks only once machine 0 says so, and `who` may be made whole before that.
+    if (party_held_by(who)) wire_store(status_, pack(failure{errc::peer_failed, no_object, who}));
     publish_status();
   }
 

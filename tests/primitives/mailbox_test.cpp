@@ -192,6 +192,40 @@ TEST_CASE("a party that was made whole gets none of a broken mailbox's old messa
   }
 }
 
+TEST_CASE("slow work on a front is no stall, at either end") {
+  const bool sender_is_slow = GENERATE(false, true);
+  until_prompt([&] {
+    usher::arbiter arbiter{{.heartbeat_limit = 60s, .stall_limit = 800ms}};
+    const std::array both{arbiter.attach_cpu(), arbiter.attach_cpu()};
+    const usher::mailbox<u32> mail{arbiter, 2};
+    longest_lap laps;
+    u32 received = 0;
+    // A tray would hold 1,024 of these, and the front holds them all.
+    const auto work = [&](bool is_slow, u32 number) {
+      if (!is_slow || number % 1024 != 0) return;
+      sleep_for(200ms);
+      laps.mark();
+    };
+    for (const usher::participant& p : both) {
+      p.launch_team([&, mine = mail.ref(p, p.index())](const usher::team& all) {
+        const auto produce = [&](auto& out) {
+          for (u32 i = 0; mine.party() == 0 && i < 8000; ++i) {
+            work(sender_is_slow, i);
+            out.send(1, i);
+          }
+        };
+        mine.deliver(all, produce, [&](u32 /*number*/) { work(!sender_is_slow, received++); });
+      });
+    }
+    const errc code = error_from([&] { arbiter.wait(); }).code();
+    await_idle({both.begin(), both.end()});
+    if (laps.mark() > 0.4) return false;
+    CHECK(code == errc::ok);
+    CHECK(received == 8000);
+    return true;
+  });
+}
+
 TEST_CASE("a snapshot shows the parties that wait for one that has not come") {
   rig rig;
   const usher::mailbox<letter<4>> mail{rig.arbiter, 3, "mail", short_pipes};

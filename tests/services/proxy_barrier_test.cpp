@@ -2,6 +2,8 @@
 #include <array>
 #include <vector>
 
+#include <usher/detail/mailbox_protocol.hpp>
+
 #include "services/machine_tree.hpp"
 #include "support/catch.hpp"
 
@@ -47,6 +49,19 @@ TEST_CASE("nobody can take the result of another's arrival") {
   parties[1].call(barrier_op::arrive);
   CHECK(code_of(parties[2].call(barrier_op::await, number)) == errc::mismatch);
   CHECK(code_of(parties[0].call(barrier_op::await, number)) == errc::ok);
+}
+
+TEST_CASE("a mailbox shows a party's failure on its own machine before any letter has gone") {
+  machine_tree tree{{.kind = "mailbox", .element_bytes = 4, .size = 2, .pinned_bytes = 4096}, {0}};
+  const tree_caller party = tree.join(1);
+  REQUIRE(code_of(tree[1].call_with(host_channel(0), party.handle, mailbox_op::take_part,
+                                    {0, party.channel})) == errc::ok);
+  tree.carry_all();
+  const auto* status = reinterpret_cast<const u64*>(
+      tree[1].shared().base() + tree[1].arbiter.objects.find(party.handle)->pinned_offset);
+  CHECK(*status == 0);
+  party.fail();
+  CHECK(unpack_failure(*status).code == errc::peer_failed);
 }
 
 TEST_CASE("a machine that opens a broken barrier learns that it is broken") {

@@ -29,9 +29,9 @@ USHER_INLINE void copy_every(u32 step, piece<16>* to, const piece<16>* from) {
 }
 
 /// Each lane that is `pending` puts its message into the front of the pipe to `peer`. It stays
-/// pending if that is full.
+/// pending if that is full. Returns whether this lane has completed a tray's worth.
 template <class T, class Lanes>
-USHER_INLINE void place_in_front(Lanes group, const mailbox_port& m, bool& pending, u32 peer,
+USHER_INLINE bool place_in_front(Lanes group, const mailbox_port& m, bool& pending, u32 peer,
                                  const T& message) {
   const auto together = group.match(pending ? peer : ~0U);
   u32 first = 0;
@@ -41,6 +41,7 @@ USHER_INLINE void place_in_front(Lanes group, const mailbox_port& m, bool& pendi
   const u32 rank = rank_in(together);
   const bool placed = pending && first + rank < m.front_size;
   pending = pending && !placed;
+  const bool completes = placed && ((first + rank + 1) & (m.shape.per_tray() - 1)) == 0;
   const auto run_in = [first](char* front) { return reinterpret_cast<padded<T>*>(front) + first; };
   if constexpr (stride_of<T> > 16) {
     // A store takes 16 bytes from each lane, and each gap between those costs a packet on the bus.
@@ -48,28 +49,30 @@ USHER_INLINE void place_in_front(Lanes group, const mailbox_port& m, bool& pendi
     if (!is_alone(group)) {
       if (placed) new (run_in(m.staged_front(peer)) + rank) padded<T>{message};
       group.sync();
-      if (!placed) return;
+      if (!placed) return false;
       copy_every<stride_of<T> / 16>(
           smaller(size_of(together), m.front_size - first),
           reinterpret_cast<piece<16>*>(run_in(m.front_to(peer))) + rank,
           reinterpret_cast<const piece<16>*>(run_in(m.staged_front(peer))) + rank);
-      return;
+      return completes;
     }
   }
   if (placed) new (run_in(m.front_to(peer)) + rank) padded<T>{message};
+  return completes;
 }
 
 /// One warp's share of the fronts that its party receives. The fronts are cut into equal slices,
-/// as many as there are warps if they can be, and these are dealt to the warps in turn.
+/// as many as there are warps if they can be but none longer than a tray, and these are dealt to
+/// the warps in turn.
 class front_reader {
  public:
   /// For the warp with this number, of `warps` in the team.
   USHER_INLINE front_reader(const mailbox_port& m, u32 warp, u32 warps)
-      : next_{warp}, warps_{warps}, slice_size_{least_front_size} {
-    for (slices_ = m.shape.others() * (m.front_size / least_front_size);
-         slices_ > warps && slice_size_ < m.front_size; slices_ /= 2) {
-      slice_size_ *= 2;
-    }
+      : next_{warp}, warps_{warps}, slice_bits_{smaller(m.shape.tray_bits, 5U)} {
+    while (slice_bits_ < m.shape.tray_bits && m.front_size >> slice_bits_ > 1 &&
+           slices_of(m) > warps)
+      ++slice_bits_;
+    slices_ = slices_of(m);
   }
 
   [[nodiscard]] USHER_INLINE bool is_done() const { return next_ >= slices_; }
@@ -79,7 +82,7 @@ class front_reader {
   USHER_INLINE message_run take(Lanes group, const mailbox_port& m, u32 phase, bool others_send) {
     for (; !is_done(); next_ += warps_) {
       const u32 peer = next_ % m.shape.others();
-      const u32 first = next_ / m.shape.others() * slice_size_;
+      const u32 first = next_ / m.shape.others() << slice_bits_;
       const u64* note = &m.pipes().receiving(peer).note;
       // An acquire empties the multiprocessor's cache, which matters while other warps send.
       if (others_send && !pipe_end{from_leader(group, load(note))}.is_of(phase)) break;
@@ -88,15 +91,19 @@ class front_reader {
       if (end.in_front() <= first) continue;
       next_ += warps_;
       return {m.front_from(peer) + u64{first} * m.shape.stride,
-              smaller(end.in_front() - first, slice_size_)};
+              smaller(end.in_front() - first, 1U << slice_bits_)};
     }
     return {};
   }
 
  private:
+  [[nodiscard]] USHER_INLINE u32 slices_of(const mailbox_port& m) const {
+    return m.shape.others() * (u32{m.front_size} >> slice_bits_);
+  }
+
   u32 next_;
   u32 warps_;
-  u32 slice_size_;
+  u32 slice_bits_;
   u32 slices_ = 0;
 };
 

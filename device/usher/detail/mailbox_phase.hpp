@@ -18,7 +18,7 @@ class mailbox_phase {
     const u32 peer = peer_of(party, m_.me);
     bool pending = party != m_.me;
     if (!any_of(group, uses_trays_)) {
-      place_in_front(group, m_, pending, peer, message);
+      if (any_of(group, place_in_front(group, m_, pending, peer, message))) in_.report_front(group);
       uses_trays_ = any_of(group, pending);
     }
     send_in_trays(group, pending, peer, message);
@@ -46,7 +46,7 @@ class mailbox_phase {
       }
       add(&state.started, 1U);
       shared.finished_warps = shared.news = 0;
-      shared.deadline = now() + m.patience;
+      shared.began = now();
     }
     if (block::rank() < warps_in_block()) shared.trays[block::rank()] = {};
     require_whole_block(to);
@@ -60,20 +60,16 @@ class mailbox_phase {
     guard.dismiss();
 
     require_whole_block(to);
-    u64 sent = 0;
-    block_arrival mine;
-    if (block::rank() == 0) {
-      sent = load(&state.sent);  // it is final by now, and the load overlaps the arrival
-      mine = check_in(state.meeting, blocks);
-    }
+    const block_arrival mine =
+        block::rank() == 0 ? check_in(state.meeting, blocks) : block_arrival{};
     // Every block has started, so the wait for the slowest has no limit.
     return check_out(to, state.meeting, mine, blocks, never / 2, [&] {
       add(&state.phases, 1U);
       store(&state.started, 0U);
-      store(&state.sent, u64{0});
       store(&state.produced, 0U);
       store(&state.awaited, u64{0});
-      return arrive(to, reduction_kind(atomic_op::add, scalar::uint64), sent);
+      return arrive(to, reduction_kind(atomic_op::add, scalar::uint64),
+                    exchange(&state.sent, u64{0}));
     });
   }
 
@@ -118,7 +114,7 @@ class mailbox_phase {
     }
     const u32 mine = has_sent ? mailbox_block::sender + 1 : 1;
     const u32 finished = by_leader(group, [&] {
-      block::fence();  // this and the next carry the fronts to the fence in write_ends
+      block::fence();  // this, the next and its acquire carry the fronts to the fence in write_ends
       return block::fetch_add(&shared.finished_warps, mine) + mine;
     });
     const u32 warps = finished % mailbox_block::sender;
@@ -126,7 +122,7 @@ class mailbox_phase {
     if (warps == warps_in_block()) {
       is_last = blocks == by_leader(group, [&] {
                   if (finished != warps) fence_local();
-                  return fetch_add(&state.produced, 1U) + 1;
+                  return fetch_add_acquire(&state.produced, 1U) + 1;
                 });
     }
     // Neighbouring slices go to different blocks, each of which has its own way to the bus.

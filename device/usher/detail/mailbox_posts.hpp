@@ -18,16 +18,17 @@ USHER_OUTLINE reply read_mailbox_status(port to, const char* pinned) {
   return {unpack_failure(status).code, unpack_failure(status).culprit};
 }
 
-/// What a party does about once a millisecond while it waits or works. It learns whether a peer has
-/// failed or its own blocks cannot start, and shows the arbiter that it waits, for snapshots and
-/// stalls.
+inline constexpr u64 report_interval = 1'000'000;
+
+/// What a party does about once a `report_interval` while it waits or works. It learns whether a
+/// peer has failed or its own blocks cannot start, and shows the arbiter that it waits, for
+/// snapshots and stalls.
 USHER_OUTLINE reply check_mailbox(port to, mailbox_state& state, const char* pinned, u32 blocks,
                                   u64 deadline) {
-  constexpr u64 interval = 1'000'000;
   const u64 due = load(&state.next_report);
   const u64 time = now();
   if (on_gpu && time > deadline && load(&state.started) != blocks) return {errc::not_resident};
-  if (time < due || !compare_swap(&state.next_report, due, time + interval)) return {};
+  if (time < due || !compare_swap(&state.next_report, due, time + report_interval)) return {};
   if (const reply status = read_mailbox_status(to, pinned); status.code != errc::ok) return status;
   return {post_to_mailbox(to, {mailbox_post::kind::waiting, 0, 0, 0}, load(&state.moved))};
 }

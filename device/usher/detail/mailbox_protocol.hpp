@@ -70,8 +70,9 @@ struct mailbox_plan {
   [[nodiscard]] USHER_INLINE constexpr u64 pinned_bytes() const {
     return shape.pinned_bytes() + u64{shape.parties} * shape.others() * front_bytes();
   }
+  /// Only messages of several pieces pass through a copy of the front; see place_in_front.
   [[nodiscard]] USHER_INLINE constexpr u64 staging_bytes() const {
-    return shape.staging_bytes() + u64{shape.others()} * front_bytes();
+    return shape.staging_bytes() + (shape.stride > 16 ? u64{shape.others()} * front_bytes() : 0);
   }
   /// `pipes` is the start of the first pipe.
   [[nodiscard]] USHER_INLINE char* front_between(char* pipes, u32 from, u32 to) const {
@@ -93,22 +94,6 @@ USHER_INLINE constexpr mailbox_plan plan_mailbox(u32 parties, u32 stride, u64 pi
   return plan;
 }
 
-/// A pipe's `end`. From the top down: the phase, counted from 1 (16 bits); the messages in the
-/// front (16); and the position after the phase's last tray (32). Its reader expects the phase
-/// after the last that it has read, so the phase may wrap.
-struct pipe_end {
-  u64 bits;
-
-  USHER_INLINE static constexpr pipe_end of(u32 phase, u32 in_front, u32 position) {
-    return {u64{phase << 16 | in_front} << 32 | position};
-  }
-  [[nodiscard]] USHER_INLINE constexpr bool is_of(u32 phase) const {
-    return bits >> 48 == (phase & 0xffff);
-  }
-  [[nodiscard]] USHER_INLINE constexpr u32 in_front() const { return bits >> 32 & 0xffff; }
-  [[nodiscard]] USHER_INLINE constexpr u32 position() const { return static_cast<u32>(bits); }
-};
-
 /// A party's `awaited` has, in its high half, the positions before the ends that it has read, less
 /// those of the trays that it has claimed. That wraps, but once all ends are read it is at most
 /// what the pipes hold. So the word equals `all_ends_read` just when nothing is left to claim.
@@ -125,7 +110,7 @@ struct alignas(256) mailbox_state {
   u64 sent;                   // messages in this phase
   alignas(128) u32 produced;  // blocks that have sent all of theirs
   alignas(128) u64 awaited;
-  alignas(128) u64 moved;  // trays shipped and handled, ever
+  alignas(128) u64 moved;  // rises with each tray's worth of messages that is shipped or handled
   u64 next_report;
 };
 

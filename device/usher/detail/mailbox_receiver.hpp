@@ -15,7 +15,7 @@ struct mailbox_block {
 
   u32 finished_warps;  // and a `sender` for each of them that has sent anything
   u32 news;  // twice the number of trays that they have found, and one once there are no more
-  u64 deadline;
+  u64 began;
   shared_tray trays[most_warps_in_block];
 };
 
@@ -48,13 +48,21 @@ class mailbox_receiver {
   /// Handles one whole tray, if there is one.
   template <class Lanes>
   USHER_INLINE bool serve(Lanes group) {
-    const claimed_tray tray = claim(group);
+    const claimed_tray tray = claim(group, 0);
     if (tray.head.bits == 0) return false;
     if (on_gpu) tell_block(group, 2);
     handle_run(group, {tray.messages(m_.pipes()), tray.count(m_.pipes())});
     end_reads(group);
     give_back(group, tray);
     return true;
+  }
+
+  /// Follows a tray's worth of work on a front, so that a long phase is not taken for a stall.
+  template <class Lanes>
+  USHER_INLINE void report_front(Lanes group) const {
+    if (all_of(group, now() < shared_.began + report_interval)) return;
+    if (leads(group)) add(&m_.state().moved, u64{1});
+    check(group);
   }
 
   /// For a warp that has sent its last message: handles others' until there are none left. No warp
@@ -110,7 +118,10 @@ class mailbox_receiver {
                                              : fronts.take(group, m_, phase, others_send(group));
     if (run.count == 0) return false;
     handle_run(group, run);
-    if (slice.count == 0) return true;
+    if (slice.count == 0) {
+      report_front(group);
+      return true;
+    }
     end_reads(group);
     if (trays.finish(group, slice)) give_back(group, slice.tray);
     return true;
@@ -119,20 +130,21 @@ class mailbox_receiver {
   /// Returns whether that gave the block news: of a tray, or that there will be no more.
   template <class Lanes>
   USHER_INLINE bool look_for_tray(Lanes group, const shared_trays& trays, warp_duties duties) {
+    const u32 phase = load(&m_.state().phases) + 1;
     const u64 awaited = from_leader(group, load(&m_.state().awaited));
     const bool is_over = awaited == all_ends_read;
-    const bool has_news = is_over
-                              ? duties.scouts && !trays.expect_more(group)
-                              : (duties.expects_trays || awaited != 0) && trays.has_room(group) &&
-                                    trays.offer(group, m_.pipes(), [&] { return claim(group); });
+    const bool has_news =
+        is_over ? duties.scouts && !trays.expect_more(group)
+                : (duties.expects_trays || awaited != 0) && trays.has_room(group) &&
+                      trays.offer(group, m_.pipes(), [&] { return claim(group, phase); });
     if (has_news) tell_block(group, is_over ? 1 : 2);
     return has_news;
   }
 
   template <class Lanes>
-  USHER_INLINE claimed_tray claim(Lanes group) {
+  USHER_INLINE claimed_tray claim(Lanes group, u32 phase) {
     if (m_.shape.others() == 0) return {};
-    const claimed_tray tray = claim_tray(group, m_.pipes(), warp_identity() + turns_++, 1);
+    const claimed_tray tray = claim_tray(group, m_.pipes(), warp_identity() + turns_++, 1, phase);
     if (tray.head.bits != 0 && leads(group))
       add(&m_.state().awaited, awaited_positions(0 - m_.shape.per_tray()));
     return tray;
@@ -210,7 +222,8 @@ class mailbox_receiver {
   template <class Lanes>
   USHER_INLINE void check(Lanes group) const {
     require(m_.at.to, by_leader(group, [&] {
-              return check_mailbox(m_.at.to, m_.state(), m_.pinned, blocks_, shared_.deadline);
+              return check_mailbox(m_.at.to, m_.state(), m_.pinned, blocks_,
+                                   shared_.began + m_.patience);
             }));
   }
 

@@ -106,6 +106,22 @@ struct tray_head {
   }
 };
 
+/// Where a mailbox's phase ends. From the top down: the phase, counted from 1 (16 bits); the
+/// messages in the front (16); and the position after the phase's last tray (32). Its reader
+/// expects the phase after the last that it has read, so the phase may wrap.
+struct pipe_end {
+  u64 bits;
+
+  USHER_INLINE static constexpr pipe_end of(u32 phase, u32 in_front, u32 position) {
+    return {u64{phase << 16 | in_front} << 32 | position};
+  }
+  [[nodiscard]] USHER_INLINE constexpr bool is_of(u32 phase) const {
+    return bits >> 48 == (phase & 0xffff);
+  }
+  [[nodiscard]] USHER_INLINE constexpr u32 in_front() const { return bits >> 32 & 0xffff; }
+  [[nodiscard]] USHER_INLINE constexpr u32 position() const { return static_cast<u32>(bits); }
+};
+
 /// One pipe's pinned memory.
 struct pipe_view {
   char* base;

@@ -62,12 +62,15 @@ USHER_INLINE claimed_tray poll_pipe(Lanes group, const pipe_port& p, u32 peer, u
   return {peer, limit, {found == 0 ? 0 : head}};
 }
 
-/// Looks for a tray from as many peers as the group has lanes, starting at peer `turn`.
+/// Looks for a tray from as many peers as the group has lanes, starting at peer `turn`. A
+/// mailbox may give its `phase`, and then no pipe is polled whose last tray has been seen.
 template <class Lanes>
-USHER_OUTLINE claimed_tray claim_tray(Lanes group, const pipe_port& p, u32 turn, u32 tries) {
+USHER_OUTLINE claimed_tray claim_tray(Lanes group, const pipe_port& p, u32 turn, u32 tries,
+                                      u32 phase = 0) {
   const bool looks = rank_in(group) < p.shape.others();
   const u32 mine = (from_leader(group, turn) + rank_in(group)) % p.shape.others();
-  const pipe_window window{looks ? load(&p.receiving(mine).window) : 0};
+  const line seen = looks ? load(reinterpret_cast<const line*>(&p.receiving(mine))) : line{};
+  const pipe_window window{seen.first};
 
   if (const u32 offering = group.ballot(window.room() > 0); offering != 0) {
     const u32 peer = group.shuffle(mine, first_lane(offering));
@@ -80,7 +83,9 @@ USHER_OUTLINE claimed_tray claim_tray(Lanes group, const pipe_port& p, u32 turn,
     return {peer, static_cast<u32>(got >> 32), {static_cast<u32>(got)}};
   }
 
-  const u32 unwatched = group.ballot(looks && window.needs_poll());
+  const pipe_end end{seen.second};
+  const bool has_ended = phase != 0 && end.is_of(phase) && end.position() == window.limit();
+  const u32 unwatched = group.ballot(looks && window.needs_poll() && !has_ended);
   if (unwatched == 0) return {};
   const u32 peer = group.shuffle(mine, first_lane(unwatched));
   const pipe_window held = begin_poll(group, p.receiving(peer));
