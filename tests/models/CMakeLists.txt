@@ -22,6 +22,12 @@ set(hang "invalid end state")
 usher_check_model(call_slot call_slot holds)
 usher_check_model(call_slot_fault_shared_tag call_slot "${violation}" CELLS_SHARE_HEAD_TAG)
 
+usher_check_model(warp_slots warp_slots holds)
+usher_check_model(warp_slots_fault_ticket warp_slots "${hang}" TICKET_IS_DROPPED)
+usher_check_model(warp_slots_fault_turn warp_slots "${violation}" TURN_PASSES_EARLY)
+usher_check_model(warp_slots_fault_torn warp_slots "${violation}" TORN_SLOT_IS_PASSED)
+usher_check_model(warp_slots_fault_wrap warp_slots "${violation}" WRAP_IS_UNEVEN)
+
 usher_check_model(park_slot park_slot holds)
 usher_check_model(park_slot_fault_skip park_slot "${violation}" SKIP_IS_IGNORED)
 usher_check_model(park_slot_fault_reuse park_slot "${hang}" REUSE_TOO_EARLY)

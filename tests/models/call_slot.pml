@@ -5,7 +5,7 @@
  *          slot_server::serve_call, serve_cells, answer_call
  *
  * A lane that is alone uses a call slot, and a group of lanes a warp slot. Both have the same tags,
- * so this slot stands for either. The order in which the arbiter serves warp slots is left out.
+ * so this slot stands for either. warp_slots.pml has the order of the warp slots.
  * try_lone_call takes its slot in another way, and then makes the same bare request.
  *
  * A warp's words land, and its answers are read, one at a time and in any order. A request is bare,
