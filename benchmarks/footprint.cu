@@ -1,6 +1,7 @@
 // Registers and memory.
 #include <cuda.h>
 
+#include "backends/read_buffers.hpp"
 #include "cases.hpp"
 #include "cuda_support.cuh"
 
@@ -109,10 +110,12 @@ void memory(suite& run) {
   static_cast<void>(mail.ref(whole, 7));
   const double device = before - free_device_bytes();
   const usher::buffer<char> marker{arbiter, 1};
+  using usher::detail::read_buffers;
+  constexpr double for_reads = read_buffers::count * read_buffers::bytes_each;
   // Each is set beside its limit.
   run.add({"memory_pinned",
            "MB",
-           {pinned_bytes_around(marker.ref(whole).data()) / 1e6},
+           {(pinned_bytes_around(marker.ref(whole).data()) + for_reads) / 1e6},
            summary{64},
            at_most(1)});
   run.add({"memory_on_device", "MB", {device / 1e6}, summary{256}, at_most(1)});

@@ -21,9 +21,8 @@ endif()
 # The CUDA back end loads the driver at run time, so it needs only the toolkit's headers.
 if(USHER_CUDA_HEADERS)
   target_sources(usher PRIVATE
-    backends/cuda_arrays.cpp backends/cuda_backend.cpp backends/cuda_contexts.cpp
-    backends/cuda_driver.cpp backends/cuda_functions.cpp backends/cuda_launch_error.cpp
-    backends/cuda_partitions.cpp backends/cuda_read_buffers.cpp backends/cuda_watcher.cpp)
+    backends/cuda_arrays.cpp backends/cuda_backend.cpp backends/cuda_contexts.cpp backends/cuda_driver.cpp
+    backends/cuda_functions.cpp backends/cuda_launch_error.cpp backends/cuda_partitions.cpp backends/cuda_watcher.cpp)
   target_include_directories(usher SYSTEM PRIVATE ${USHER_CUDA_HEADERS})
 else()
   target_sources(usher PRIVATE backends/gpu_none.cpp)

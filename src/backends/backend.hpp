@@ -15,13 +15,12 @@
 #include <usher/error.hpp>
 #include <usher/participant.hpp>
 
+#include "backends/read_buffers.hpp"
 #include "support/arena.hpp"
 #include "support/gate.hpp"
 #include "transport/region.hpp"
 
 namespace usher::detail {
-
-inline constexpr u64 largest_view = 1 << 20;
 
 /// What a back end needs of the process that it belongs to.
 class backend_owner {
@@ -36,6 +35,8 @@ class backend_owner {
 
   /// Whether any participant has ever had work in a default stream. Launches are quicker if not.
   std::atomic<bool> has_used_default_stream = false;
+
+  read_buffers reads;
 
  protected:
   ~backend_owner() = default;
@@ -121,8 +122,8 @@ class backend {
   /// Copies between such memory and the host's, beside any kernel, and returns when that is done.
   virtual void upload(char* to, const void* from, u64 bytes);
   virtual void download(void* to, const char* from, u64 bytes);
-  /// Up to `largest_view` bytes of such memory, or a copy, for the host to read while it holds
-  /// this.
+  /// Up to `read_buffers::bytes_each` of such memory, or a copy, for the host to read while it
+  /// holds this.
   [[nodiscard]] virtual std::shared_ptr<const char> view(const char* from, u64 bytes);
   void fill(char* to, u64 bytes, std::string_view element);
 

@@ -5,7 +5,6 @@
 #include "backends/cuda_arrays.hpp"
 #include "backends/cuda_driver.hpp"
 #include "backends/cuda_launch_error.hpp"
-#include "backends/cuda_read_buffers.hpp"
 #include "backends/cuda_watcher.hpp"
 #include "backends/kernel_registry.hpp"
 
@@ -175,7 +174,7 @@ class cuda_backend final : public gpu_backend {
     arrays_.download(to, from, bytes);
   }
   std::shared_ptr<const char> view(const char* from, u64 bytes) override {
-    std::shared_ptr<char> copy = read_buffers_.borrow(bytes);
+    std::shared_ptr<char> copy = owner().reads.borrow(bytes);
     arrays_.download(copy.get(), from, bytes);
     return copy;
   }
@@ -198,7 +197,6 @@ class cuda_backend final : public gpu_backend {
       USHER_TRY_CU(cuStreamDestroy, own_stream_);
     });
     arrays_.free_all();
-    read_buffers_.free_all();
     quietly_in(where_.memory_context, {}, [this] { USHER_TRY_CU(cuMemFree, memory_); });
     memory_ = 0;
     own_stream_ = nullptr;
@@ -305,7 +303,6 @@ class cuda_backend final : public gpu_backend {
   std::mutex exposure_mutex_;  // keeps the watcher from changing its ways during an `add`
   std::atomic<bool> is_exposed_ = false;
   device_arrays arrays_{where_.memory_context};
-  read_buffers read_buffers_{where_.memory_context};
   CUdeviceptr memory_ = 0;
   CUstream own_stream_ = nullptr;
   mutable std::atomic<CUevent> after_legacy_ = nullptr;  // events that `follow` uses again

@@ -137,7 +137,7 @@ class tally_owner::state final : public wait_listener {
     bool was_used = false;
     with_scalar(entry.spec().type, [&]<class T>(T) {
       const auto is_used = [code](T value) { return to_bits(value) != identity_of<T>(code); };
-      constexpr u64 piece_size = largest_view / sizeof(T);
+      constexpr u64 piece_size = read_buffers::bytes_each / sizeof(T);
       std::vector<T> piece;
       for (u64 first = 0; first < entry.spec().size; first += piece_size) {
         piece.resize(std::min(entry.spec().size - first, piece_size));

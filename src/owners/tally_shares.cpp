@@ -19,7 +19,7 @@ constexpr u64 most_copies = 128;
 
 /// One thread reads shares at the speed of its core, which is far below that of the bus.
 constexpr u64 least_for_a_thread = 1 << 19;
-constexpr u64 most_threads = 8;
+constexpr u64 most_threads = read_buffers::count;
 
 /// The smallest cache of a participant that is too small for the elements, but not far too small
 /// for their bytes. Bytes gain nothing if there is none.
@@ -110,7 +110,7 @@ template <class T>
 void tally_shares::fold_as(const std::vector<participant>& users, u64 first, std::span<T> totals,
                            bool has_total) const {
   // A piece of the totals stays in the host's cache. A share with copies is a single piece.
-  constexpr u64 piece_size = largest_view / sizeof(T);
+  constexpr u64 piece_size = read_buffers::bytes_each / sizeof(T);
   static_assert(enough_words <= piece_size);
   const u64 other_copies = u64{shape_.copies - 1U} * shape_.stride;
   for (u64 done = 0; done < totals.size(); done += piece_size) {

@@ -55,9 +55,10 @@ void runtime::move_near_gpus(const std::vector<attach_request>& wanted) {
 /// Of what belongs to host threads, a GPU writes only the word that says it was given their ref.
 std::shared_ptr<void> runtime::pin_for_gpus(const gpu_context& gpu) const {
   u64& misuse = shared().wire(host_->info().index).foreign_fault;
-  return std::make_shared<std::array<std::shared_ptr<void>, 2>>(
+  return std::make_shared<std::array<std::shared_ptr<void>, 3>>(
       std::array{pin_memory(gpu, &shared().header, connection_->bytes() - pinned_from),
-                 pin_memory(gpu, &misuse, sizeof misuse)});
+                 pin_memory(gpu, &misuse, sizeof misuse),
+                 pin_memory(gpu, reads.memory().data(), reads.memory().size())});
 }
 
 /// Gives the participant a name that none of `others` has, and makes the region fit for it.

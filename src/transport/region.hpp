@@ -92,5 +92,6 @@ struct region {
 
 inline constexpr u64 pinned_from = offsetof(region, header);
 inline constexpr u64 heap_offset = round_up(sizeof(region), 4096);
+static_assert(heap_offset <= 16 << 20, "the limits in docs/guarantees.md promise this");
 
 }  // namespace usher::detail

@@ -154,8 +154,8 @@ void slot_server::check_for_fault(channel_state& at) {
 }
 
 bool slot_server::poll_channel(channel_state& at, slot_set slots) {
-  // No branch depends on these loads, so their cache misses overlap.
   const u32 warps = count_warps(at);
+  // No branch depends on these loads, so their cache misses overlap.
   slot_set fresh;
   for_each_bit(slots.calls, [&](u32 slot) {
     fresh.calls |= u64{tag_at(at.wire->calls[slot].head) != at.tags[slot].head} << slot;

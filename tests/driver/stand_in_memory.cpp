@@ -98,22 +98,6 @@ CUresult cuMemHostUnregister(void* base) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuMemHostAlloc(void** base, std::size_t bytes, unsigned flags) {
-  const driver_call call{__func__};
-  if (const CUresult refusal = call.check_context_and_capture()) return refusal;
-  *base = new char[bytes];
-  call->pinned[*base] = {{current(), bytes}, (flags & CU_MEMHOSTALLOC_PORTABLE) != 0};
-  return CUDA_SUCCESS;
-}
-
-CUresult cuMemFreeHost(void* base) {
-  const driver_call call{__func__};
-  if (const CUresult refusal = call.check_context_and_capture()) return refusal;
-  if (call->pinned.erase(base) == 0) return call.refuse("it is not pinned");
-  delete[] static_cast<char*>(base);
-  return CUDA_SUCCESS;
-}
-
 CUresult cuMemHostGetDevicePointer(CUdeviceptr* view, void* base, unsigned /*flags*/) {
   const driver_call call{__func__};
   if (current() == nullptr) return call.refuse("no context is current");

@@ -1,5 +1,6 @@
 // One thread launches, allocates or watches, while another frees memory, detaches or leaves.
 #include <optional>
+#include <set>
 
 #include "backends/backend.hpp"
 #include "driver/checked_machine.hpp"
@@ -81,25 +82,23 @@ TEST_CASE("no launch starts while a tally with bytes is read or cleared") {
   CHECK(launch.was_held_back());
 }
 
-TEST_CASE("only a large read of a tally pins memory, which the next reuses and a detach frees") {
+TEST_CASE("reads of a tally pin nothing new, even with more at once than there are buffers") {
   const checked_machine machine{1};
   usher::arbiter arbiter;
-  const usher::tally<float> small{arbiter, 256};
-  const usher::tally<float> large{arbiter, 1 << 19};
-  static_cast<void>(arbiter.attach_gpu(0));
-  const std::size_t without = stand_in::live_resources();
   const usher::participant gpu = arbiter.attach_gpu(0);
-  static_cast<void>(small.ref(gpu));
-  static_cast<void>(large.ref(gpu));
+  const usher::tally<float> doses{arbiter, 1 << 19};
+  static_cast<void>(doses.ref(gpu));
   const std::size_t before = stand_in::live_resources();
-  CHECK(small.to_vector().back() == 0);
-  CHECK(stand_in::live_resources() == before);
-  for (int reads = 0; reads < 2; ++reads) {
-    CHECK(large.to_vector().back() == 0);
-    CHECK(stand_in::live_resources() == before + 1);
+  usher::detail::read_buffers& buffers = usher::detail::access::backend_of(gpu)->owner().reads;
+  std::set<std::shared_ptr<char>> borrowed;
+  for (unsigned held = 1; held <= usher::detail::read_buffers::count + 1; ++held) {
+    borrowed.insert(buffers.borrow(1));
+    REQUIRE(borrowed.size() == held);
+    CHECK(doses.to_vector().back() == 0);
   }
-  arbiter.detach(gpu);
-  CHECK(stand_in::live_resources() == without);
+  CHECK(stand_in::live_resources() == before);
+  borrowed.clear();
+  CHECK(buffers.borrow(1).get() == buffers.memory().data());
 }
 
 TEST_CASE("two threads that free on one card both get their memory back") {

@@ -197,6 +197,24 @@ TEST_CASE("scattered calls answer each lane about its own element", "[lanes]") {
   }
 }
 
+TEST_CASE("the tickets of the warp slots wrap", "[lanes]") {
+  array_rig rig;
+  constexpr u32 calls = 64 * detail::warp_slots / 2 + 100;
+  constexpr u32 two_lanes = 0x8000'0001;
+  rig.run(
+      [&](u32 warp, lane_group lanes) {
+        const detail::port to = rig.port_to(0, 0);
+        for (u32 call = 0; warp != 1 && call < calls; ++call) {
+          detail::require(to, detail::call_scattered(lanes, to, atomic_op::add, {lanes.lane(), 1},
+                                                     usher::memory_order::relaxed));
+        }
+      },
+      {two_lanes, two_lanes, two_lanes});
+  CHECK(rig.port_to(0, 0).self->next_warp == 200);
+  CHECK(rig.value_at(0) == 2 * calls);
+  CHECK(rig.value_at(31) == 2 * calls);
+}
+
 TEST_CASE("compare-exchanges of a whole warp keep their operands apart", "[lanes]") {
   array_rig rig;
   journal<change> changes;

@@ -99,7 +99,7 @@ class early_piece {
  private:
   template <class Lanes>
   USHER_INLINE static bool is_short(Lanes group, u32 bytes) {
-    return on_gpu && bytes <= 16 * size_of(group);
+    return (on_gpu || !is_alone(group)) && bytes <= 16 * size_of(group);  // as in copy_pieces
   }
 
   piece<16> held_{};
