@@ -209,10 +209,10 @@ extern "C" __global__ void pipe_poll(detail::pipe_port pipes) {
 }
 
 // The same for the messages in a front, and the pipe's end.
-extern "C" __global__ void mailbox_write_ends(detail::mailbox_port mail) {
-  RULE("some start fence unless write");
-  RULE("some fence fault");
-  detail::write_ends(detail::whole_warp::here(), mail, 1);
+extern "C" __global__ void mailbox_publish_end(detail::pipe_view pipe, detail::pipe_end end) {
+  RULE("some start fault");
+  RULE("never start fault unless fence");
+  detail::publish_end(pipe, end, true);
 }
 
 extern "C" __global__ void mailbox_read_ends(detail::mailbox_port mail) {

@@ -6,6 +6,11 @@
 
 namespace usher::detail {
 
+USHER_INLINE void publish_end(pipe_view pipe, pipe_end end, bool front_needs_fence) {
+  if (front_needs_fence) fence_system();  // pairs with the acquire in read_ends
+  wire_store(pipe.end(), end.bits);
+}
+
 /// Ships the part-filled trays, and writes each pipe's `end`.
 template <class Lanes>
 USHER_INLINE void write_ends(Lanes group, const mailbox_port& m, u32 phase) {
@@ -17,10 +22,9 @@ USHER_INLINE void write_ends(Lanes group, const mailbox_port& m, u32 phase) {
     u32 position = 0;
     const full_tray tray = has_peer ? close_tray(p, peer, position) : full_tray{};
     ship_and_relay(group, m, tray);
-    // Pairs with the acquire in read_ends. A tray's fence has covered the front too.
-    if (asked != 0 && tray.count == 0) fence_system();
     const pipe_end end = pipe_end::of(phase, smaller<u32>(asked, m.front_size), position);
-    if (has_peer) wire_store(p.pipe_to(peer).end(), end.bits);
+    // A tray's fence has covered the front too.
+    if (has_peer) publish_end(p.pipe_to(peer), end, asked != 0 && tray.count == 0);
     relay_flag(group, m, has_peer, {mailbox_post::kind::end, m.me, party_of(peer, m.me), 0},
                end.bits);
   }

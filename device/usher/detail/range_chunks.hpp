@@ -88,7 +88,7 @@ class chunk_taker {
   /// Returns the chunk's first index, or a position past the end for `range_outcome`.
   template <class Lanes>
   [[nodiscard]] USHER_INLINE u64 take(Lanes group, const binding& at, u64 count, u64 size) const {
-    return require(at.to, by_leader(group, [&] { return ask(at, count, size); }));
+    return require(at.to, by_leader(group, [&] { return ask<Lanes>(at, count, size); }));
   }
 
   template <class Lanes>
@@ -118,11 +118,18 @@ class chunk_taker {
 
   /// As funnel_add, but the delegate's part is inline, which saves registers, and looks for the
   /// end.
+  template <class Lanes>
   [[nodiscard]] USHER_INLINE reply ask(const binding& at, u64 count, u64 size) const {
     // Host threads share no batch. A chunk too large for one comes only of a trivial `visit`.
-    if (at.to.host != 0 || count >= amount_bias)
-      return call_scattered(lanes::active(), at.to, range_op::take, {0, count},
-                            memory_order::relaxed);
+    if (at.to.host != 0 || count >= amount_bias) {
+      // Lanes that take for themselves may share a trip. A group's leader has nobody to share with.
+      if constexpr (stl::is_same_v<Lanes, solo>) {
+        return call_scattered(lanes::active(), at.to, range_op::take, {0, count},
+                              memory_order::relaxed);
+      } else {
+        return call(at.to, range_op::take, {0, count}, memory_order::relaxed);
+      }
+    }
     funnel& f = nearest_add_funnel(at, false);
     const batch mine = join_batch(f, count);
     if (mine.members() != 0) {
