@@ -211,8 +211,8 @@ TEST_CASE("the tickets of the warp slots wrap", "[lanes]") {
       },
       {two_lanes, two_lanes, two_lanes});
   CHECK(rig.port_to(0, 0).self->next_warp == 200);
-  CHECK(rig.value_at(0) == 2 * calls);
-  CHECK(rig.value_at(31) == 2 * calls);
+  CHECK(rig.value_at(0) == u64{2} * calls);
+  CHECK(rig.value_at(31) == u64{2} * calls);
 }
 
 TEST_CASE("compare-exchanges of a whole warp keep their operands apart", "[lanes]") {
