@@ -75,36 +75,6 @@ USHER_OUTLINE void copy_block(Lanes group, char* to, const char* from, u32 bytes
   copy_aligned(group, to, from, bytes);
 }
 
-/// The start of a `copy_block`, loaded before the caller knows whether or where to store it. A
-/// short copy then waits for nothing more.
-class early_piece {
- public:
-  template <class Lanes>
-  USHER_INLINE early_piece(Lanes group, const char* from, u32 bytes) {
-    if (is_short(group, bytes) && 16 * rank_in(group) < bytes)
-      held_ = reinterpret_cast<const piece<16>*>(
-          in_global_memory(const_cast<char*>(from)))[rank_in(group)];
-  }
-
-  /// Takes the same group, source and length.
-  template <class Lanes>
-  USHER_INLINE void copy(Lanes group, char* to, const char* from, u32 bytes) const {
-    if (!is_short(group, bytes)) {
-      copy_block(group, to, from, bytes);
-    } else if (16 * rank_in(group) < bytes) {
-      reinterpret_cast<piece<16>*>(in_global_memory(to))[rank_in(group)] = held_;
-    }
-  }
-
- private:
-  template <class Lanes>
-  USHER_INLINE static bool is_short(Lanes group, u32 bytes) {
-    return (on_gpu || !is_alone(group)) && bytes <= 16 * size_of(group);  // as in copy_pieces
-  }
-
-  piece<16> held_{};
-};
-
 USHER_OUTLINE void copy_large_task(char* to, const char* from, u32 bytes) {
   copy_pieces<16>(solo{}, to, from, bytes);
 }

@@ -34,18 +34,15 @@ USHER_INLINE claimed_tray poll_pipe(Lanes group, const pipe_port& p, u32 peer, u
                                     u32 tries) {
   pipe_cursor& cursor = p.receiving(peer);
   const pipe_view pipe = p.pipe_from(peer);
-  flag_pair mine = flag_pair::of(group, p.shape, limit, most_trays);
+  const flag_pair mine = flag_pair::of(group, p.shape, limit, most_trays);
   const auto* flags = reinterpret_cast<const line*>(pipe.ready(p.shape.tray_of(mine.position)));
   const u32 lap = p.shape.lap_end(mine.position);
   line ready{};
   u32 found = 0;
-  for (;;) {
+  do {
     if (mine.is_read) ready = wire_load_acquire(flags);
     found = mine.count_found(group, ready.first >> 32 == lap, ready.second >> 32 == lap);
-    if (found != 0 || --tries == 0) break;
-    // An empty pipe is unlikely to fill at once, and each cache line more slows the poll.
-    mine.is_read = mine.is_read && rank_in(group) < 4;
-  }
+  } while (found == 0 && --tries != 0);
 
   const u32 ahead = 2 * rank_in(group) - mine.skipped;
   u32* heads = p.head(peer, mine.position);

@@ -189,7 +189,13 @@ template <class Lanes>
 USHER_INLINE bool try_send_tray(Lanes group, const pipe_port& p, u32 peer, const char* messages,
                                 u32 count, u32 label) {
   const u32 bytes = count * p.shape.stride;
-  const early_piece early{group, messages, bytes};
+  // If each lane needs only one piece, it loads that while the tray is claimed.
+  const bool is_short = (on_gpu || !is_alone(group)) && bytes <= 16 * size_of(group);
+  const u32 offset = 16 * rank_in(group);
+  piece<16> held{};
+  if (is_short && offset < bytes)
+    held =
+        *reinterpret_cast<const piece<16>*>(in_global_memory(const_cast<char*>(messages)) + offset);
   const pipe_window window{by_leader(group, [&] {
     u64* word = &p.sending(peer).window;
     const pipe_window seen{load(word)};
@@ -198,7 +204,12 @@ USHER_INLINE bool try_send_tray(Lanes group, const pipe_port& p, u32 peer, const
     return claimed ? seen.bits : 0;
   })};
   if (window.room() <= 0) return false;
-  early.copy(group, p.pipe_to(peer).messages(p.shape.tray_of(window.next())), messages, bytes);
+  char* const tray = p.pipe_to(peer).messages(p.shape.tray_of(window.next()));
+  if (!is_short) {
+    copy_block(group, tray, messages, bytes);
+  } else if (offset < bytes) {
+    *reinterpret_cast<piece<16>*>(in_global_memory(tray) + offset) = held;
+  }
   group.sync();
   if (leads(group)) publish_tray(p, {peer, window.next(), count}, label);
   return true;

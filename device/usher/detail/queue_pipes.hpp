@@ -168,28 +168,23 @@ USHER_INLINE errc send_directed(Lanes present, const queue_port& q, u32 destinat
   return send_each(alike, q, task, {0, destination, sender::worker, false, 0});
 }
 
-/// The rest of cover_tray, for a participant that has no credit for the tray's round.
-USHER_OUTLINE reply wake_for_tray(const queue_port& q, tray_head head) {
-  const reply answer = call(q.at.to, queue_op::wake, {0, head.bits}, memory_order::relaxed);
+/// Adds a unit of activity, under a credit for the round of this tray. Returns `cancelled`, with no
+/// unit added, if that round is over.
+USHER_OUTLINE reply cover_tray(const queue_port& q, claimed_tray tray, u32 tray_bits) {
+  queue_state& state = q.state();
+  if (fetch_add(&state.activity, u64{1}) >= one_credit &&
+      tray.head.has_label(load(&state.credit_round))) {
+    // The arbiter sees no tray, and must not take a long exchange of them for a stall.
+    if ((tray.position >> tray_bits) % 64 != 63) return {};
+    return {post_to_queue(q.at.to, queue_post::progress, 0)};
+  }
+  const reply answer = call(q.at.to, queue_op::wake, {0, tray.head.bits}, memory_order::relaxed);
   if (answer.code == errc::ok) {
     gain_credit(q, static_cast<u32>(answer.value), 0);
     return {};
   }
   const errc cause = release_activity(q, 1, 0);
   return cause == errc::ok || answer.code != errc::cancelled ? answer : reply{cause};
-}
-
-/// Adds a unit of activity, under a credit for the round of this tray. Returns `cancelled`, with no
-/// unit added, if that round is over. It is inline, since a call would wait for the caller's loads.
-USHER_INLINE reply cover_tray(const queue_port& q, claimed_tray tray, u32 tray_bits) {
-  queue_state& state = q.state();
-  if (fetch_add(&state.activity, u64{1}) < one_credit ||
-      !tray.head.has_label(load(&state.credit_round))) {
-    return wake_for_tray(q, tray.head);
-  }
-  // The arbiter sees no tray, and must not take a long exchange of them for a stall.
-  if ((tray.position >> tray_bits) % 64 != 63) return {};
-  return {post_to_queue(q.at.to, queue_post::progress, 0)};
 }
 
 /// Passes on a tray of a round that began after the caller's. That round's workers will find its
@@ -204,14 +199,13 @@ USHER_OUTLINE errc pool_tray(Lanes group, const queue_port& q, const pipe_port& 
   return by_leader(group, [&] { return release_activity(q, 1, 0); });
 }
 
-/// Takes a tray, if one has arrived, and has `unload(tasks, count, early)` store its tasks. On `ok`
-/// the caller holds a new unit of activity. Returns `retry` if there was no tray of its round.
+/// Takes a tray, if one has arrived, and has `unload(tasks, count)` store its tasks. On `ok` the
+/// caller holds a new unit of activity. Returns `retry` if there was no tray of its round.
 template <class Lanes, class Unload>
 USHER_INLINE reply take_tray(Lanes group, const queue_port& q, u64 plan, u32 tries, Unload unload) {
   const pipe_port p = pipes_of(q, plan);
   const claimed_tray tray = claim_tray(group, p, cycles() >> 4, tries);
   if (tray.head.bits == 0) return {errc::retry};
-  const early_piece early{group, tray.messages(p), tray.count(p) * q.stride};
   const reply cover = by_leader(group, [&] { return cover_tray(q, tray, p.shape.tray_bits); });
   errc cause = cover.code;
   if (cause == errc::ok && !tray.head.has_label(q.round)) {
@@ -219,7 +213,7 @@ USHER_INLINE reply take_tray(Lanes group, const queue_port& q, u64 plan, u32 tri
     return {cause == errc::ok ? errc::retry : cause};
   }
   if (cause == errc::ok)
-    cause = unload(task_ring{const_cast<char*>(tray.messages(p))}, tray.count(p), early);
+    cause = unload(task_ring{const_cast<char*>(tray.messages(p))}, tray.count(p));
   if (cause != errc::ok && cause != errc::cancelled) return {cause, cover.extra};
   free_tray(group, p, tray);
   return {cause == errc::ok ? cause : errc::retry};

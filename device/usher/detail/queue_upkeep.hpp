@@ -85,20 +85,19 @@ USHER_INLINE errc keep_one_unit(Lanes group, const queue_port& q, errc taken) {
 template <class Lanes>
 USHER_INLINE errc take_from_pipes(Lanes group, const queue_port& q, workspace& own, u64 plan,
                                   u32 tries) {
-  const reply answer =
-      take_tray(group, q, plan, tries, [&](task_ring tasks, u32 count, const early_piece& early) {
-        if (own.inbox == 0) {
-          early.copy(group, own.memory + stack_bytes, tasks.base, count * q.stride);
-        } else {
-          copy_tasks(group, inbox_of(own).after(own.inbox), tasks, count, q.stride);
-        }
-        edit(group, [&] {
-          if (own.inbox == 0) own.inbox_bottom = 0;
-          own.inbox += count;
-          own.used_pipes = true;
-        });
-        return errc::ok;
-      });
+  const reply answer = take_tray(group, q, plan, tries, [&](task_ring tasks, u32 count) {
+    if (own.inbox == 0) {
+      copy_block(group, own.memory + stack_bytes, tasks.base, count * q.stride);
+    } else {
+      copy_tasks(group, inbox_of(own).after(own.inbox), tasks, count, q.stride);
+    }
+    edit(group, [&] {
+      if (own.inbox == 0) own.inbox_bottom = 0;
+      own.inbox += count;
+      own.used_pipes = true;
+    });
+    return errc::ok;
+  });
   if (answer.extra != 0) edit(group, [&] { own.culprit = answer.extra; });
   return answer.code;
 }
