@@ -169,8 +169,9 @@ TEST_CASE("a message for no party fails its sender, and the others hear of it") 
 
 TEST_CASE("a party that was made whole gets none of a broken mailbox's old messages again") {
   rig rig;
+  const bool has_fronts = GENERATE(false, true);
   const usher::mailbox<letter<4>> mail{
-      rig.arbiter, 3, {}, GENERATE(short_pipes, usher::mailbox_options{})};
+      rig.arbiter, 3, {}, has_fronts ? usher::mailbox_options{} : short_pipes};
   const usher::local_buffer<u64> counts{rig.arbiter, mail_counts};
   std::vector<send_letters<4>> jobs;
   for (const usher::participant& p : rig.participants) {
