@@ -32,5 +32,8 @@ mkdir -p "$WINEPREFIX"
 # Wine's own processes would otherwise start with a test, and hold its output open.
 wineserver -p
 trap 'wineserver -k' EXIT
-wineboot --init >/dev/null 2>&1
-ctest --test-dir "$folder" --parallel "$test_jobs" --output-on-failure --no-tests=error -LE gpu "$@"
+# With random addresses, about one start of Wine in a few thousand finds the place of Windows' shared
+# user data taken, and fails.
+setarch -R wineboot --init >/dev/null 2>&1
+setarch -R ctest --test-dir "$folder" --parallel "$test_jobs" --output-on-failure --no-tests=error \
+  -LE gpu "$@"
