@@ -33,7 +33,9 @@ mkdir -p "$WINEPREFIX"
 wineserver -p
 trap 'wineserver -k' EXIT
 # With random addresses, about one start of Wine in a few thousand finds the place of Windows' shared
-# user data taken, and fails.
-setarch -R wineboot --init >/dev/null 2>&1
-setarch -R ctest --test-dir "$folder" --parallel "$test_jobs" --output-on-failure --no-tests=error \
-  -LE gpu "$@"
+# user data taken, and fails. A container may forbid fixed ones.
+fixed=(setarch -R)
+"${fixed[@]}" true 2>/dev/null || fixed=(env)
+"${fixed[@]}" wineboot --init >/dev/null 2>&1
+"${fixed[@]}" ctest --test-dir "$folder" --parallel "$test_jobs" --output-on-failure \
+  --no-tests=error -LE gpu "$@"
