@@ -184,7 +184,7 @@ TEST_CASE("a party that was made whole gets none of a broken mailbox's old messa
   jobs[2].plan.owner = 3;
   launch_team(rig[2], jobs[2]);
   CHECK(error_from([&] { rig[2].wait(); }).code() == errc::out_of_range);
-  jobs[0].plan.per_phase = 0;
+  jobs[0].plan.owner = 1;
   for (int life = 0; life < 2; ++life) {
     launch_team(rig[0], jobs[0]);
     CHECK(error_from([&] { rig[0].wait(); }).code() == errc::peer_failed);
