@@ -27,6 +27,7 @@ void backend::set_memory(char* memory, char* region_view) {
 
 void backend::describe_to(local_state& state) {
   state.header = reinterpret_cast<const region_header*>(region_base_ + pinned_from);
+  state.wire = wire_view_;
   state.heartbeat_limit = owner_.shared().header.heartbeat_limit;
   state.team_limit = owner_.shared().host.team_limit;
   state.workspaces = memory_ + layout_.workspaces_at;

@@ -15,6 +15,7 @@ TEST_CASE("no thread learns of its participant's failure before the arbiter can"
   const bool both_fail = GENERATE(false, true);
   const auto self = std::make_unique<local_state>();
   const auto wire = std::make_unique<channel>();
+  self->wire = wire.get();
   self->next_check = never;
   const port to{self.get(), wire.get(), no_object, 0, 0, 1};
 
@@ -44,6 +45,7 @@ TEST_CASE("no thread learns of its participant's failure before the arbiter can"
 TEST_CASE("a push that fails its participant does not tell the other threads to try again") {
   const auto self = std::make_unique<local_state>();
   const auto wire = std::make_unique<channel>();
+  self->wire = wire.get();
   const port to{self.get(), wire.get(), no_object, 0, 0, 1};
   record(to, {errc::full, no_object, 0});
   CHECK(check_health(to) == errc::out_of_memory);

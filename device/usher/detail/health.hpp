@@ -19,10 +19,9 @@ inline constexpr u64 never = ~u64{0};
 /// Fails the whole participant, unless it already has, and returns its first cause. The arbiter can
 /// see the cause before any thread can, and so refuses whatever a thread asks once it has given up
 /// on a call. Otherwise its unlock could overtake its last write.
-USHER_OUTLINE errc record(port to, failure cause) {
-  local_state& self = *to.self;
+USHER_INLINE errc set_failure(local_state& self, failure cause) {
   if (compare_swap(&self.failing, u64{0}, u64{1})) {
-    wire_store(&to.wire->fault, pack(cause));
+    wire_store(&self.wire->fault, pack(cause));
     fence_system();  // pairs with the arbiter's load of any later request
     store(&self.failed, pack(as_fault(cause)));
   }
@@ -30,6 +29,13 @@ USHER_OUTLINE errc record(port to, failure cause) {
     if (const u64 first = load(&self.failed); first != 0) return unpack_failure(first).code;
   }
 }
+
+USHER_OUTLINE errc record_packed(local_state& self, u64 cause) {
+  return set_failure(self, unpack_failure(cause));
+}
+
+/// The same, out of line.
+USHER_INLINE errc record(port to, failure cause) { return record_packed(*to.self, pack(cause)); }
 
 /// Ends the calling thread: PTX `exit` on a GPU, an exception on a CPU.
 [[noreturn]] USHER_INLINE void leave(port to, failure cause) {
@@ -90,9 +96,11 @@ USHER_INLINE void require_whole_group(Lanes group, port to) {
 }
 
 /// Whether the object has been destroyed. On a GPU this crosses the bus.
-USHER_INLINE bool is_stale(port to) {
-  return wire_load(&to.self->header->directory[directory_index(to.handle)]) != to.handle;
+USHER_INLINE bool is_stale(const local_state& self, u32 handle) {
+  return wire_load(&self.header->directory[directory_index(handle)]) != handle;
 }
+
+USHER_INLINE bool is_stale(port to) { return is_stale(*to.self, to.handle); }
 
 inline constexpr u64 check_interval = 2'000'000;
 /// A process that was suspended whole wakes to an old heartbeat. These reads give the arbiter
@@ -100,41 +108,43 @@ inline constexpr u64 check_interval = 2'000'000;
 inline constexpr u64 fresh_reads_for_death = 50;
 
 /// Reads the host's side. One thread of a participant at a time runs this.
-USHER_INLINE u64 read_host_failure(port to, u64 time) {
-  local_state& self = *to.self;
+USHER_INLINE u64 read_host_failure(local_state& self, u32 handle) {
+  const bool is_host = !on_gpu && self.channel_index >= max_participants;
   if (const u64 cause = wire_load(&self.header->abort); cause != 0) {
-    return pack(failure{unpack_failure(cause).code, to.handle, 0});
+    return pack(failure{unpack_failure(cause).code, handle, 0});
   }
-  if (const u64 cause = wire_load(&to.wire->refusal); cause != 0) return cause;
+  if (const u64 cause = wire_load(&self.wire->refusal); cause != 0) return cause;
   // A host thread hears of a stale ref in its reply, which ends that call alone.
-  if (to.host == 0 && to.handle != no_object && is_stale(to)) {
-    return pack(failure{errc::stale_ref, to.handle, 0});
+  if (!is_host && handle != no_object && is_stale(self, handle)) {
+    return pack(failure{errc::stale_ref, handle, 0});
   }
   const u64 beat = wire_load(&self.header->heartbeat);
   if (beat != load(&self.last_beat)) {
     store(&self.last_beat, beat);
-    store(&self.last_beat_time, time);
+    store(&self.last_beat_time, now());
     store(&self.unchanged_reads, u64{0});
-  } else if (time - load(&self.last_beat_time) > self.heartbeat_limit &&
+  } else if (now() - load(&self.last_beat_time) > self.heartbeat_limit &&
              fetch_add(&self.unchanged_reads, u64{1}) >= fresh_reads_for_death &&
-             (to.host != 0 || wire_load(&to.wire->arbiter_silent) != 0)) {
-    return pack(failure{errc::arbiter_dead, to.handle, 0});
+             (is_host || wire_load(&self.wire->arbiter_silent) != 0)) {
+    return pack(failure{errc::arbiter_dead, handle, 0});
   }
   return 0;
 }
 
-/// `ok`, or the cause that ends this participant. The cause is final, so a caller may walk away
-/// from any ticket, slot or batch that it holds.
-USHER_OUTLINE errc check_health(port to) {
-  local_state& self = *to.self;
+/// Every wait ends in this call, so its registers count in every kernel. Hence it takes no whole
+/// port, and calls nothing.
+USHER_OUTLINE errc check_health(local_state& self, u32 handle) {
   if (const u64 cause = load(&self.failed); cause != 0) return unpack_failure(cause).code;
   const u64 due = load(&self.next_check);
-  const u64 time = now();
-  if (time < due || !compare_swap(&self.next_check, due, never)) return errc::ok;
-  const u64 cause = read_host_failure(to, time);
-  store_release(&self.next_check, time + check_interval);  // pairs with the compare_swap above
-  return cause == 0 ? errc::ok : record(to, unpack_failure(cause));
+  if (now() < due || !compare_swap(&self.next_check, due, never)) return errc::ok;
+  const u64 cause = read_host_failure(self, handle);
+  store_release(&self.next_check, now() + check_interval);  // pairs with the compare_swap above
+  return cause == 0 ? errc::ok : set_failure(self, unpack_failure(cause));
 }
+
+/// `ok`, or the cause that ends this participant. The cause is final, so a caller may walk away
+/// from any ticket, slot or batch that it holds.
+USHER_INLINE errc check_health(port to) { return check_health(*to.self, to.handle); }
 
 /// Whether `check_health` has anything to say or do. Its two loads overlap the caller's own.
 USHER_INLINE bool needs_health_check(port to) {

@@ -42,6 +42,7 @@ inline constexpr u32 workspace_bytes = stack_bytes + 2 * box_bytes + max_box_tas
 struct local_state {
   // Constant after attach.
   const region_header* header;
+  channel* wire;
   u64 heartbeat_limit;
   u64 team_limit;
   char* workspaces;
