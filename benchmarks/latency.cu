@@ -39,10 +39,12 @@ class probe {
 
   template <usher::memory_order Order = usher::memory_order::relaxed>
   double mean() {
+    wake_arbiter();
     return measure<Order>(1, calls_).front() / calls_;
   }
 
   double percentile_99() {
+    wake_arbiter();
     std::vector<double> each = measure<usher::memory_order::relaxed>(calls_, 1);
     std::ranges::sort(each);
     return each[each.size() * 99 / 100];
@@ -57,6 +59,10 @@ class probe {
   const usher::participant who;
 
  private:
+  /// It has slept through the other trials, and `latency_after_idling` is the case for that wait. A
+  /// bare trial's server never sleeps.
+  void wake_arbiter() { measure<usher::memory_order::relaxed>(1, 1); }
+
   /// Microseconds for each group. It makes no request before the launch, which would wake the
   /// arbiter.
   template <usher::memory_order Order>

@@ -117,8 +117,8 @@ USHER_OUTLINE reply call(port to, op code, operands mine, memory_order order) {
 ///
 /// The slot also keeps the delay before the first look at the answer. Each answer that was there
 /// shortens it a little, and each that was not lengthens it much, so it settles just above what
-/// this machine needs.
-USHER_OUTLINE reply try_lone_call(port to, op code, u64 operand, memory_order order) {
+/// this machine needs. It is inline, since a call would add a twentieth to the trip.
+USHER_INLINE reply try_lone_call(port to, op code, u64 operand, memory_order order) {
   constexpr u32 least_delay = 100;
   constexpr u32 most_delay = 3 * answer_delay / 2;
   const u32 which = (to.handle + processor_identity() / 2) % lone_slots;
