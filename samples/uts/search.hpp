@@ -18,21 +18,22 @@ struct walk {
 
   USHER_HOST_DEVICE void operator()(const usher::team& /*all*/) const {
     std::uint64_t nodes = 0;
-    std::uint64_t leaves = 0;
+    std::uint64_t parents = 0;
     std::uint32_t depth = 0;
     const usher::errc end =
         queue.drain_for(budget, [&](const node& n, usher::worker<node>& worker) {
           const digest state = tree::state_of(n);
           const int children = shape.children(state, n.depth);
           ++nodes;
-          leaves += children == 0 ? 1 : 0;
           depth = n.depth > depth ? n.depth : depth;
+          if (children == 0) return;
+          ++parents;
           worker.push_n(children, [&](int i) {
             return node{state, static_cast<std::uint32_t>(i), n.depth + 1, 0};
           });
         });
     all_nodes.fetch_add(nodes, usher::memory_order::relaxed);
-    all_leaves.fetch_add(leaves, usher::memory_order::relaxed);
+    all_leaves.fetch_add(nodes - parents, usher::memory_order::relaxed);
     deepest.fetch_max(depth, usher::memory_order::relaxed);
     if (end == usher::errc::timed_out) pauses.fetch_add(1, usher::memory_order::relaxed);
   }

@@ -42,8 +42,9 @@ class tree {
   }
 
   USHER_HOST_DEVICE static digest state_of(const node& n) {
-    const digest hashed = sha1_block::hash<1>(n.parent, n.index);
-    return n.depth == 0 ? n.parent : hashed;
+    if (n.depth == 0) [[unlikely]]
+      return n.parent;
+    return sha1_block::hash<1>(n.parent, n.index);
   }
 
   [[nodiscard]] USHER_HOST_DEVICE int children(const digest& state, std::uint32_t depth) const {
@@ -51,13 +52,22 @@ class tree {
     if (binomial_) return depth == 0 ? root_children_ : draw < fertile_below_ ? many_ : 0;
     if (depth >= depth_limit_) return 0;
     // Single precision settles all but near misses, which matters on cards with slow doubles.
-    const float estimate = log2f(static_cast<float>(0x8000'0000 - draw) * 0x1p-31F) * scale_;
+    const float estimate = rough_log2(static_cast<float>(0x8000'0000 - draw) * 0x1p-31F) * scale_;
     if (fabsf(estimate - rintf(estimate)) > 2e-4F - 1e-6F * scale_)
       return static_cast<int>(fminf(estimate, 100));
     return static_cast<int>(fmin(log(1 - draw * 0x1p-31) / log_more_, 100.0));
   }
 
  private:
+  /// Wrong by about 2^-22, or by two in the last place.
+  USHER_HOST_DEVICE static float rough_log2(float x) {
+#if defined(__CUDA_ARCH__)
+    return __log2f(x);
+#else
+    return log2f(x);
+#endif
+  }
+
   explicit tree(std::uint32_t seed) : seed_{seed} {}
 
   std::uint32_t seed_;
