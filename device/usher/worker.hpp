@@ -49,24 +49,33 @@ class worker {
     }
     // Claiming no more than could fit keeps the count from overflowing.
     const u32 asked = detail::smaller(static_cast<u32>(count), capacity);
-    const u32 first = detail::block::fetch_add(&workspace_->count, asked);
-    const int fits =
-        first < capacity ? static_cast<int>(detail::smaller(asked, capacity - first)) : 0;
-    if (first >= capacity) detail::block::fetch_add(&workspace_->count, 0 - asked);
     auto* stack =
         reinterpret_cast<detail::padded<T>*>(detail::in_global_memory(workspace_->memory));
-    const u32 start = workspace_->bottom + first;
-    int made = 0;
-    detail::unwinding_guard guard{[&] {
-      detail::close_gap(*workspace_, first + static_cast<u32>(made), static_cast<u32>(fits - made),
-                        stride);
-    }};
-    for (; made < fits; ++made) {
-      const u32 position = detail::wrapped(start + static_cast<u32>(made), capacity);
-      new (stack + position) detail::padded<T>{make(int{made})};
+    const u32 bottom = workspace_->bottom;
+    const u32 first =
+        detail::smaller(detail::block::fetch_add(&workspace_->count, asked), capacity);
+    const u32 fits = detail::smaller(asked, capacity - first);
+    u32 made = 0;
+    detail::unwinding_guard guard{
+        [&] { detail::close_gap(*workspace_, first + made, fits - made, stride); }};
+    // A pass has no branch and one address. That matters, since a warp makes as many passes as its
+    // most fertile lane needs, and each waits until its stores have read their registers.
+    USHER_NO_UNROLL
+    while (made < fits) {
+      const u32 before = made;
+      const u32 position = detail::wrapped(bottom + first + before, capacity);
+      const u32 straight = detail::smaller(fits - before, capacity - position);
+      for (u32 k = 0; k < pushes_in_pass; ++k) {
+        made = before + k;
+        if (k < straight)
+          new (stack + position + k) detail::padded<T>{make(static_cast<int>(before + k))};
+      }
+      made = before + detail::smaller(straight, pushes_in_pass);
     }
     guard.dismiss();
-    if (fits != count) overflow(fits, count, make);
+    if (fits == static_cast<u32>(count)) return;
+    if (fits == 0) detail::block::fetch_add(&workspace_->count, 0 - asked);
+    overflow(static_cast<int>(fits), count, make);
   }
 
   /// Adds a task that only the participant with this `index()` runs. It is never stolen.
@@ -92,6 +101,7 @@ class worker {
  private:
   friend class detail::drain_loop<T>;
   static constexpr detail::u32 stride = detail::stride_of<T>;
+  static constexpr detail::u32 pushes_in_pass = 5;
 
   /// `running` is the number of lanes that run tasks of this workspace, or zero if several warps
   /// do. It is not their mask, which the compiler would take for uniform: see

@@ -1,5 +1,5 @@
-// The kernels of queues that check_registers.sh counts: that of the `uts` sample, and one that uses
-// `push_to`.
+// The kernels of queues that check_registers.sh counts: that of the `uts` sample, and two that use
+// `push_to` and `push_next`.
 #include <usher/usher.hpp>
 
 #include "uts/search.hpp"
@@ -20,3 +20,23 @@ __global__ void scatter(usher::work_queue_ref<std::uint64_t> queue,
     }
   });
 }
+
+// `drain_rounds` holds the most of its own across those calls.
+struct carry_tasks {
+  usher::work_queue_ref<unsigned> queue;
+  usher::barrier_ref meeting;
+  std::uint64_t* total;
+
+  __device__ void operator()(const usher::team& all) {
+    std::uint64_t sum = 0;
+    unsigned step = 0;
+    const auto run = [&](unsigned task, usher::worker<unsigned>& worker) {
+      sum += task;
+      worker.push_next(task);
+    };
+    queue.drain_rounds(all, meeting, run, [&] { return ++step != 1000; });
+    *total = sum;
+  }
+};
+
+template __global__ void usher::detail::team_kernel<carry_tasks>(carry_tasks, usher::detail::port);

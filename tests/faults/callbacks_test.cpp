@@ -11,7 +11,7 @@ namespace {
 
 TEST_CASE("push_n adds just the tasks that were made before an exception") {
   // The last two overflow the worker's stack.
-  const int throws_at = GENERATE(0, 3, 7'168, 7'300);
+  const int throws_at = GENERATE(0, 3, 5, 12, 7'168, 7'300);
   const bool pushes_inside = GENERATE(false, true);
   CAPTURE(throws_at, pushes_inside);
   rig rig{{1}};

@@ -71,6 +71,33 @@ TEST_CASE("a block takes a lock thread by thread, and then together", "[guest]")
   CHECK(count[0] == 8 * (64 * (1 + 2 + 3) + 1));
 }
 
+TEST_CASE("each warp of a block gets a task while the others are held in theirs", "[guest]") {
+  // Of a block that is alone on its multiprocessor, the first four warps are its regular workers.
+  const unsigned absent = GENERATE(0U, 3U, 4U);
+  const unsigned held = GENERATE_COPY(1U, 8 - absent);
+  const bool cancels = GENERATE(false, true);
+  CAPTURE(absent, held, cancels);
+  fixture s;
+  const usher::participant gpu = s.arbiter.attach_gpu(0);
+  const usher::work_queue<int> queue{s.arbiter};
+  const usher::atomic<u32> started{s.arbiter};
+  const usher::atomic<u32> go{s.arbiter};
+  start(gpu, hold_kernel(), {1, 256},
+        hold_job{queue.ref(gpu), started.ref(gpu), go.ref(gpu), absent});
+  for (u32 before = 0; before < held; ++before) {
+    queue.push(0);
+    started.wait(before);
+  }
+  if (cancels) {
+    queue.cancel();
+  } else {
+    queue.close();
+  }
+  go.store(1);
+  s.arbiter.wait();
+  CHECK(started.load() == held);
+}
+
 TEST_CASE("a team runs in blocks too large for the registers that it would like", "[guest]") {
   fixture s;
   const usher::participant gpu = s.arbiter.attach_gpu(0);

@@ -11,6 +11,15 @@ __global__ void draw(ticket_job job) { job(thread_index()); }
 __global__ void count(tally_job job) { job(thread_index()); }
 __global__ void meet(meet_job job) { job(usher::team::grid()); }
 
+__global__ void hold_workers(hold_job job) {
+  if (threadIdx.x / 32 < job.absent) return;
+  job.queue.drain<usher::task_scope::warp>([&](int /*task*/, usher::worker<int>& /*worker*/) {
+    if (threadIdx.x % 32 != 0) return;
+    job.started.fetch_add(1);
+    job.go.wait(0);
+  });
+}
+
 __global__ void visit(range_job job) {
   job.range.for_each([&](u64 index) { job.visited[index] = 1; });
 }
@@ -64,6 +73,8 @@ USHER_HOST_DEVICE void heavy_block_job::operator()(const usher::team& all) const
 }
 
 void watch(const usher::participant& who, CUstream_st* stream) { who.watch(stream); }
+
+const void* hold_kernel() { return reinterpret_cast<const void*>(&hold_workers); }
 
 const void* unloaded_kernel() {
   static const std::array<void (*)(), 3> kernels{&doze<1>, &doze<2>, &doze<3>};

@@ -39,6 +39,17 @@ struct mixed_lock_job {
   usher::buffer_ref<u32> count;
 };
 
+/// Takes a `hold_job`. Each task has a warp, counts itself as `started`, and waits for `go`. The
+/// first `absent` warps of a block leave at once.
+const void* hold_kernel();
+
+struct hold_job {
+  usher::work_queue_ref<int> queue;
+  usher::atomic_ref<u32> started;
+  usher::atomic_ref<u32> go;
+  unsigned absent;
+};
+
 /// Counts the elements that are not `expected`, from the last one down.
 struct compare_job {
   const unsigned char* bytes;

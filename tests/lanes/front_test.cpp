@@ -1,6 +1,5 @@
 // A mailbox's fronts, filled by simulated warps and dealt out to the receiver's.
 #include <atomic>
-#include <numeric>
 
 #include "lane_rig.hpp"
 #include "repeated.hpp"

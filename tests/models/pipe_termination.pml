@@ -7,7 +7,8 @@
  *          flush_trays, pipe_tasks, try_direct_each,
  *          cover_tray, take_tray                            queue_pipes.hpp
  *          send_outbox, try_send_at_once                    queue_outbox.hpp
- *          find_work, go_idle, serve_pipes, close_workspace queue_upkeep.hpp
+ *          find_work, go_idle                               queue_search.hpp
+ *          serve_pipes, close_workspace                     queue_upkeep.hpp
  *          queue_service::take, wake, settle, reset, is_idle, update_status; queue_pipes::look
  *
  * Memory is sequentially consistent. A pipe is a row of trays that hold two tasks; pipe.pml has the

@@ -5,7 +5,8 @@
  *          take_chunk, send_chunk                           queue_host_tier.hpp
  *          push_to_deque, pop_from_deque, send_from_deque, enter_queue,
  *          leave_queue, hand_back_deques                    queue_deques.hpp
- *          find_work, go_idle, close_workspace              queue_upkeep.hpp
+ *          find_work, go_idle                               queue_search.hpp
+ *          close_workspace                                  queue_upkeep.hpp
  *          queue_service::reserve, take, settle, post, update_status; task_pool::is_empty
  *
  * A call is one step of the arbiter. A post is applied at any later time, so a `settle` or the

@@ -190,6 +190,7 @@ USHER_INLINE bool in_launched_work() { return is_participant_thread(); }
 USHER_INLINE u64 thread_identity() { return cpu_thread_identity(); }
 USHER_INLINE u32 warp_identity() { return static_cast<u32>(cpu_thread_number()); }
 USHER_INLINE u32 processor_identity() { return warp_identity(); }
+USHER_INLINE bool shares_scheduler() { return false; }
 
 struct lanes {
   static constexpr u32 mask = 1;

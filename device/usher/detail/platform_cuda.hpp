@@ -219,6 +219,15 @@ USHER_INLINE u32 processor_identity() {
   return id;
 }
 
+/// False for one of the places that each of a multiprocessor's schedulers has for a warp. It is
+/// only a hint, and can change when a kernel is preempted.
+USHER_INLINE bool shares_scheduler() {
+  constexpr u32 schedulers = 4;
+  u32 id;
+  asm volatile("mov.u32 %0, %%warpid;" : "=r"(id));
+  return id >= schedulers;
+}
+
 /// Some lanes of one warp. Every member makes each collective call.
 struct lanes {
   u32 mask;

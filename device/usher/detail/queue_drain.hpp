@@ -86,6 +86,7 @@ class drain_loop {
 
  private:
   static constexpr u32 stride = stride_of<T>;
+  static constexpr u32 probe_interval = 8;
 
   /// What a worker runs next, or in `cause`, why it stops.
   struct next_tasks {
@@ -140,7 +141,7 @@ class drain_loop {
       cause = next.cause;
       if (cause != errc::ok) break;
       const padded<T> held = task_at(next.task);
-      probe_deque(group);
+      probe_deque();
       group.sync();  // the tasks are out before pushes overwrite them
       const bool has_task = width == 1 || rank_in(group) < next.count;
       helper.running_ = width == 1 ? size_of(group) : next.count;
@@ -160,7 +161,7 @@ class drain_loop {
       if (owns_workspace<task_scope::block>()) {
         const next_tasks next =
             first == errc::ok ? choose(group, 1) : next_tasks{first, 0, nullptr};
-        if (next.cause == errc::ok) probe_deque(group);
+        if (next.cause == errc::ok) probe_deque();
         if (leads(group)) {
           task = next.task;
           cause = next.cause;
@@ -203,25 +204,37 @@ class drain_loop {
     const bool due = time - last_tick_ > tick_cycles;
     worker_view own = workspace_;
     // The largest stack that needs no upkeep. An empty one needs it, and wraps below.
-    const u32 most = due ? 0 : probe_ == 0 ? 2 * width - 1 : spill_level(stride);
+    const u32 most = due ? 0 : probe_ == 0 ? short_backlog(width) : spill_level(stride);
     if (any_of(group, (own.inbox | own.outbox) != 0 || own.count - 1 >= most)) {
       if (any_of(group, needs_upkeep(own, width) || (due && leads(group)))) {
-        const bool wanted = probe_ == 0 && larger(own.count, own.inbox) > width;
+        const u32 keeps = keeps_after(own, width, due);
+        const bool shares = probe_ == 0 && larger(own.count, own.inbox) > keeps;
+        const upkeep_reasons why{due, shares ? keeps : 0, probed_deque()};
+        if (due) batches_ = 0;
         if (due) last_tick_ = time;
-        const errc cause = run_upkeep<stride>(group, q_, workspace_, width, {due, wanted, deque_});
+        const errc cause = run_upkeep<stride>(group, q_, workspace_, width, why);
         if (cause != errc::ok) return {cause, 0, nullptr};
         own = workspace_;
       }
+      batches_ = (batches_ + probe_interval - 1) & (0 - probe_interval);
       if (own.inbox != 0) return pop_kept(group, own, width);
     }
     return pop_stacked(group, own, width);
   }
 
+  /// Sharing costs more than a short task, so a stack may hold this many between ticks.
+  USHER_INLINE static u32 short_backlog(u32 width) { return 7 * width / 4; }
+
+  /// How many tasks a worker keeps when it shares. Tasks are long if few came before a tick. Kept
+  /// ones, as in a graph search, mostly wait for memory, and gain from every further warp.
+  [[nodiscard]] USHER_INLINE u32 keeps_after(const worker_view& own, u32 width, bool due) const {
+    return (due && batches_ <= 32) || own.inbox > own.count ? width : short_backlog(width);
+  }
+
   /// Whether a deque could use the worker's surplus, the stack and inbox are empty or one is too
-  /// full, the inbox's turn is over, or the outbox has tasks. Sharing costs more than a short task,
-  /// so under two warps' worth is a reason only at a tick.
+  /// full, the inbox's turn is over, or the outbox has tasks.
   [[nodiscard]] USHER_INLINE bool needs_upkeep(const worker_view& own, u32 width) const {
-    return (probe_ == 0 && larger(own.count, own.inbox) >= 2 * width) ||
+    return (probe_ == 0 && (own.count > short_backlog(width) || own.inbox >= 2 * width)) ||
            (own.inbox != 0 ? own.turn : own.count) == 0 || own.count > spill_level(stride) ||
            own.inbox > inbox_spill_level(stride) || own.outbox != 0;
   }
@@ -254,11 +267,15 @@ class drain_loop {
     return {errc::ok, count, at.base + u64{at.first} * stride};
   }
 
-  /// Reads one deque's word, which `choose` uses after the task. That hides the load's latency.
-  template <class Lanes>
-  USHER_INLINE void probe_deque(Lanes group) {
-    deque_ = q_.random_deque(cycles());
-    if (leads(group)) probe_ = static_cast<u32>(load(&q_.deque_at(deque_).word));
+  /// Reads one deque's word, which `choose` uses after the task. A GPU waits for that load along
+  /// with the task's own, so on the usual way it is made only once in a `probe_interval`.
+  USHER_INLINE void probe_deque() {
+    if (batches_++ % probe_interval != 0) return;
+    probe_ = static_cast<u32>(load(&q_.deque_at(probed_deque()).word));
+  }
+
+  [[nodiscard]] USHER_INLINE u32 probed_deque() const {
+    return q_.random_deque(last_tick_ + (batches_ - 1) / probe_interval);
   }
 
   USHER_INLINE static const padded<T>& task_at(char* address) {
@@ -268,8 +285,8 @@ class drain_loop {
   const queue_port& q_;
   workspace& workspace_;
   u32 last_tick_ = cycles();
-  u32 deque_ = 0;
-  // In the leader, the low half of the word of deque `deque_`, which is zero if that was empty.
+  u32 batches_ = 0;  // run since that tick; any other way rounds it up, to bring on a probe
+  // The low half of the word of `probed_deque`, which is zero if that was empty.
   u32 probe_ = 1;
 };
 

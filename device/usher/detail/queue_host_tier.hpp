@@ -92,6 +92,11 @@ USHER_INLINE bool is_due(u64 renewed, u64 slack) {
   return renewed != never && now() >= renewed + slack;
 }
 
+USHER_INLINE queue_load load_of(u64 activity, u32 regulars) {
+  if (activity == 0) return queue_load::none;
+  return static_cast<u32>(activity) < regulars ? queue_load::light : queue_load::heavy;
+}
+
 /// Renews the local copy of the status line, unless another thread has within `slack` nanoseconds.
 /// Returns `ok` if it did, `retry` if it did not, or `stale_ref`.
 USHER_INLINE errc refresh_status(const queue_port& q, u64 slack) {
@@ -106,8 +111,9 @@ USHER_INLINE errc refresh_status(const queue_port& q, u64 slack) {
   const u32 offers = load(&state.offers);
   const u32 wanted = load(&state.wanted);
   const u32 order = load(&state.order);
-  const u32 was_idle = load(&state.is_idle);
+  const u32 work = load(&state.work);
   const u64 activity = load(&state.activity);
+  const u32 regulars = load(&state.regulars);
   const u32 me = to.self->channel_index;
   const bool live = !is_stale(to);
   const line pipes = wire_load(reinterpret_cast<const line*>(q.pinned + pipe_status_at));
@@ -122,8 +128,8 @@ USHER_INLINE errc refresh_status(const queue_port& q, u64 slack) {
     store_if_new(
         &state.order, order,
         static_cast<u32>(news.phase == queue_phase::crowded ? kept_order::newest_first : calm));
-    store_if_new(&state.wanted, wanted, news.demand ? (on_gpu ? 4U : 1U) : 0U);
-    store_if_new(&state.is_idle, was_idle, activity == 0 ? 1U : 0U);
+    store_if_new(&state.wanted, wanted, news.demand ? (on_gpu ? 16U : 1U) : 0U);
+    store_if_new(&state.work, work, static_cast<u32>(load_of(activity, regulars)));
     if (pipes.first != 0) store_if_new(&state.pipes, known_pipes, pipes);
     // Only a change needs the release, which pairs with the load_acquire in round_status.
     if (known_status != seen.first) store_release(&state.status, seen.first);
@@ -132,6 +138,10 @@ USHER_INLINE errc refresh_status(const queue_port& q, u64 slack) {
   }
   store_release(&state.next_poll, now());  // pairs with the compare_swap above
   return live ? errc::ok : errc::stale_ref;
+}
+
+USHER_INLINE bool is_running(queue_phase phase) {
+  return phase == queue_phase::running || phase == queue_phase::crowded;
 }
 
 /// What the status line says to a worker of this round: `ok` to go on; `empty`, which also means go
@@ -150,9 +160,7 @@ USHER_OUTLINE reply round_status(const queue_port& q, u64 slack) {
   }
   const i32 rounds_since = static_cast<i32>(news.round - q.round);
   if (news.phase == queue_phase::unknown || rounds_since < 0) return {};
-  if (rounds_since == 0 &&
-      (news.phase == queue_phase::running || news.phase == queue_phase::crowded))
-    return {};
+  if (rounds_since == 0 && is_running(news.phase)) return {};
   if (rounds_since == 0 && news.phase == queue_phase::idle) return {fresh ? errc::empty : errc::ok};
   load_acquire(&q.state().status);
   if (rounds_since > 0 || news.phase == queue_phase::finished) return {errc::finished};

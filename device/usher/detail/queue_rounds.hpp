@@ -76,7 +76,7 @@ USHER_INLINE void unload_carried(Lanes group, const queue_port& q, workspace& ow
 
 /// Readies a worker for the round that has just opened.
 template <class Lanes>
-USHER_INLINE errc begin_round(Lanes group, const queue_port& q, workspace& own, u32 width) {
+USHER_OUTLINE errc begin_round(Lanes group, const queue_port& q, workspace& own, u32 width) {
   // A team with no tasks makes no settle, so its first warp keeps the watch.
   if (on_gpu && own.carries && warp_identity() == 0 && leads(group) &&
       load(&q.state().activity) == 0) {

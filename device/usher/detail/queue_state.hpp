@@ -42,16 +42,23 @@ enum class kept_order : u8 {
   newest_first,
 };
 
+/// How much work a participant had when it last read the status line. See queue_search.hpp.
+enum class queue_load : u8 {
+  none,
+  light,  // some, but too little for all its regular workers
+  heavy,
+};
+
 struct alignas(256) queue_state {
   // A copy of the status line, which workers poll so that they do not all read over the bus. One
   // thread at a time renews it, in refresh_status. Workers count `offers` and `wanted` down, which
   // keeps thousands of them from answering the same news.
   u64 status;
-  u32 offers;   // how many workers may ask for a chunk; signed
-  u32 wanted;   // how many may give tasks away; signed
-  u32 order;    // a kept_order
-  u32 is_idle;  // no worker had a task, so the others have nobody to slow down by looking often
-  line pipes;   // a copy of the second status line
+  u32 offers;  // how many workers may ask for a chunk; signed
+  u32 wanted;  // how many may give tasks away; signed
+  u32 order;   // a kept_order
+  u32 work;    // a queue_load
+  line pipes;  // a copy of the second status line
 
   // When the copy was last renewed, or `never` while a thread is renewing it. Idle workers all read
   // the line above, so whatever changes often stays out of it.
@@ -61,6 +68,7 @@ struct alignas(256) queue_state {
   u64 tasks_run;              // not yet reported to the arbiter
   u64 stack_peak;             // the sum of the high-water marks of the workers that have left
   u32 workers;                // warps in `drain` and `consumer`s, busy or idle
+  u32 regulars;               // the warps in `drain` that are not spare
   u32 credit_round;           // the round that the credits belong to
   u32 met_round;              // the round that the participant's last `next_round` led to
   u64 carrying;               // the sum of the `carried` that warps bring to the next meeting
@@ -91,6 +99,9 @@ struct queue_port {
   }
   [[nodiscard]] USHER_INLINE kept_order order() const {
     return static_cast<kept_order>(load(&state().order));
+  }
+  [[nodiscard]] USHER_INLINE queue_load work() const {
+    return static_cast<queue_load>(load(&state().work));
   }
   /// Reads the status line, or one that repeats it, over the bus. Pairs with the arbiter's store:
   /// who sees the end sees what the tasks wrote.

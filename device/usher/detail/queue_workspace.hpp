@@ -34,6 +34,7 @@ struct workspace : worker_view {
   u32 culprit;  // with `peer_failed`: the participant that broke the queue
   kept_order order;
   bool carries;     // stays in the queue between rounds, with its tasks for the next in its outbox
+  bool is_spare;    // see queue_search.hpp
   bool busy;        // holds a unit of activity
   bool has_pipes;   // has seen them open
   bool used_pipes;  // since it became busy
