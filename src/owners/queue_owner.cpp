@@ -28,8 +28,8 @@ queue_port make_port(const object& queue, const std::shared_ptr<backend>& who, u
                       bytes >= at.zeroed + u64{deques} * (stack_bytes / 2) + trays + 256;
   const u64 deques_end = stages ? (bytes - trays) / 256 * 256 : bytes;
   const u64 capacity = smaller<u64>((deques_end - at.zeroed) / deques / stride, max_deque_tasks);
-  // A warp for each scheduler keeps a multiprocessor busy.
-  const u32 saturation = who->info().processors * (who->is_gpu() ? 4 : 1);
+  // A multiprocessor has four schedulers. Work must start to leave before they are all busy.
+  const u32 saturation = who->info().processors * (who->is_gpu() ? 3 : 1);
   return {at,         who->region_base() + queue.live().pinned_offset(),
           round,      stride,
           deques,     static_cast<u32>(capacity),

@@ -82,6 +82,8 @@ struct queue_rig : lane_rig {
       if (outcome == errc::finished) finished = true;
     };
     lane_rig::run(on_lane, masks);
+    for (const usher::participant& p : participants)
+      CHECK(queue.port_for(&p).state().regulars == 0);
     return finished;
   }
 

@@ -1,4 +1,5 @@
 // Spare workers, which a CPU participant never has unless a test says so.
+#include <algorithm>
 #include <atomic>
 
 #include "lane_rig.hpp"
@@ -47,6 +48,7 @@ TEST_CASE("a spare worker stands by only on fresh news of light work in its roun
   SECTION("there is work for it") { state.work = static_cast<u32>(detail::queue_load::heavy); }
   SECTION("the end may be near") { state.work = static_cast<u32>(detail::queue_load::none); }
   SECTION("the regular workers have stopped looking") { state.next_poll = 0; }
+  SECTION("the pipes have opened") { state.pipes.first = 1; }
   SECTION("its budget is spent") { own.deadline = detail::now(); }
   SECTION("the next round has begun") { tell(port.round + 1, queue_phase::running); }
   SECTION("its round is over") {
@@ -77,6 +79,12 @@ TEST_CASE("a narrow search ends even if spare workers leave its tasks to nobody"
         usher::errc::finished)
       ++finished;
   });
+  // Each warp was counted as it came, and those that turned spare were not taken off again.
+  const auto regulars = [&](u32 warp) {
+    return rig.queue.port_for(&rig.participant_of(warp)).state().regulars;
+  };
+  CHECK(regulars(0) + regulars(1) ==
+        std::ranges::count_if(workspaces, &detail::workspace::is_spare));
   CHECK(runs == 1 + depth * width);
   CHECK(finished == lane_rig::warps * warp_lanes);
 }

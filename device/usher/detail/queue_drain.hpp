@@ -27,7 +27,7 @@ class workspace_guard {
   USHER_INLINE ~workspace_guard() {
     if (on_gpu || !leader_ || workspace_.memory == nullptr) return;
     abandon_queue(queue_);
-    release_workspace(queue_.at.to, workspace_);
+    release_workspace(queue_, workspace_);
   }
 
   workspace_guard(const workspace_guard&) = delete;
@@ -129,22 +129,24 @@ class drain_loop {
     if constexpr (Scope == task_scope::block) {
       return run_by_block(group, cause, run);
     } else {
-      return run_by_warp(group, width_of<Scope>(group), cause, run);
+      return run_by_warp<Scope>(group, cause, run);
     }
   }
 
-  template <class Lanes, class Run>
-  USHER_INLINE errc run_by_warp(Lanes group, u32 width, errc cause, Run& run) {
+  template <task_scope Scope, class Lanes, class Run>
+  USHER_INLINE errc run_by_warp(Lanes group, errc cause, Run& run) {
+    constexpr bool by_thread = Scope == task_scope::thread;
+    const u32 width = width_of<Scope>(group);
     worker<T> helper{q_, workspace_, 0};
     while (cause == errc::ok) {
       const next_tasks next = choose(group, width);
       cause = next.cause;
       if (cause != errc::ok) break;
       const padded<T> held = task_at(next.task);
-      probe_deque();
+      probe_deque(by_thread && (on_gpu || width != 1));
       group.sync();  // the tasks are out before pushes overwrite them
-      const bool has_task = width == 1 || rank_in(group) < next.count;
-      helper.running_ = width == 1 ? size_of(group) : next.count;
+      const bool has_task = !by_thread || rank_in(group) < next.count;
+      helper.running_ = by_thread ? next.count : size_of(group);
       if (has_task) run(held.task, helper);
       group.sync();
       require_whole_group(group, q_.at.to);
@@ -161,7 +163,7 @@ class drain_loop {
       if (owns_workspace<task_scope::block>()) {
         const next_tasks next =
             first == errc::ok ? choose(group, 1) : next_tasks{first, 0, nullptr};
-        if (next.cause == errc::ok) probe_deque();
+        if (next.cause == errc::ok) probe_deque(false);
         if (leads(group)) {
           task = next.task;
           cause = next.cause;
@@ -207,16 +209,14 @@ class drain_loop {
     const u32 most = due ? 0 : probe_ == 0 ? short_backlog(width) : spill_level(stride);
     if (any_of(group, (own.inbox | own.outbox) != 0 || own.count - 1 >= most)) {
       if (any_of(group, needs_upkeep(own, width) || (due && leads(group)))) {
-        const u32 keeps = keeps_after(own, width, due);
-        const bool shares = probe_ == 0 && larger(own.count, own.inbox) > keeps;
-        const upkeep_reasons why{due, shares ? keeps : 0, probed_deque()};
+        const upkeep_reasons why{due, keeps(own, width, time - last_tick_), probed_deque()};
         if (due) batches_ = 0;
         if (due) last_tick_ = time;
         const errc cause = run_upkeep<stride>(group, q_, workspace_, width, why);
         if (cause != errc::ok) return {cause, 0, nullptr};
         own = workspace_;
       }
-      batches_ = (batches_ + probe_interval - 1) & (0 - probe_interval);
+      bring_on_probe();
       if (own.inbox != 0) return pop_kept(group, own, width);
     }
     return pop_stacked(group, own, width);
@@ -225,10 +225,14 @@ class drain_loop {
   /// Sharing costs more than a short task, so a stack may hold this many between ticks.
   USHER_INLINE static u32 short_backlog(u32 width) { return 7 * width / 4; }
 
-  /// How many tasks a worker keeps when it shares. Tasks are long if few came before a tick. Kept
-  /// ones, as in a graph search, mostly wait for memory, and gain from every further warp.
-  [[nodiscard]] USHER_INLINE u32 keeps_after(const worker_view& own, u32 width, bool due) const {
-    return (due && batches_ <= 32) || own.inbox > own.count ? width : short_backlog(width);
+  /// How many tasks the worker should keep as it shares the rest, or zero if it should not share.
+  [[nodiscard]] USHER_INLINE u32 keeps(const worker_view& own, u32 width, u32 since_tick) const {
+    // A tick that is far overdue follows a long task, during which the probe has grown old.
+    const bool is_overdue = since_tick > 2 * tick_cycles;
+    const bool are_long = is_overdue || (since_tick > tick_cycles && batches_ <= 32);
+    // Kept tasks, as in a graph search, mostly wait for memory, and gain from every further warp.
+    const u32 most = are_long || own.inbox > own.count ? width : short_backlog(width);
+    return (probe_ == 0 || is_overdue) && larger(own.count, own.inbox) > most ? most : 0;
   }
 
   /// Whether a deque could use the worker's surplus, the stack and inbox are empty or one is too
@@ -268,10 +272,16 @@ class drain_loop {
   }
 
   /// Reads one deque's word, which `choose` uses after the task. A GPU waits for that load along
-  /// with the task's own, so on the usual way it is made only once in a `probe_interval`.
-  USHER_INLINE void probe_deque() {
+  /// with the task's own. So a warp's batches, which may be very short, share one probe between
+  /// `probe_interval` of them on the usual way.
+  USHER_INLINE void probe_deque(bool in_batches) {
+    if (!in_batches) bring_on_probe();
     if (batches_++ % probe_interval != 0) return;
     probe_ = static_cast<u32>(load(&q_.deque_at(probed_deque()).word));
+  }
+
+  USHER_INLINE void bring_on_probe() {
+    batches_ = (batches_ + probe_interval - 1) & (0 - probe_interval);
   }
 
   [[nodiscard]] USHER_INLINE u32 probed_deque() const {
@@ -285,7 +295,7 @@ class drain_loop {
   const queue_port& q_;
   workspace& workspace_;
   u32 last_tick_ = cycles();
-  u32 batches_ = 0;  // run since that tick; any other way rounds it up, to bring on a probe
+  u32 batches_ = 0;  // run since that tick, or more by `bring_on_probe`
   // The low half of the word of `probed_deque`, which is zero if that was empty.
   u32 probe_ = 1;
 };

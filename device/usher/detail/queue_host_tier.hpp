@@ -128,7 +128,7 @@ USHER_INLINE errc refresh_status(const queue_port& q, u64 slack) {
     store_if_new(
         &state.order, order,
         static_cast<u32>(news.phase == queue_phase::crowded ? kept_order::newest_first : calm));
-    store_if_new(&state.wanted, wanted, news.demand ? (on_gpu ? 16U : 1U) : 0U);
+    store_if_new(&state.wanted, wanted, news.demand ? (on_gpu ? 8U : 1U) : 0U);
     store_if_new(&state.work, work, static_cast<u32>(load_of(activity, regulars)));
     if (pipes.first != 0) store_if_new(&state.pipes, known_pipes, pipes);
     // Only a change needs the release, which pairs with the load_acquire in round_status.

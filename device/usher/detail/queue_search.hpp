@@ -35,6 +35,11 @@ USHER_OUTLINE errc check_round(Lanes group, const queue_port& q, workspace& own,
   });
 }
 
+/// Whether spare workers may be leaving the search to this one.
+USHER_INLINE bool looks_for_others(const workspace& own) {
+  return on_gpu && !own.is_spare && !own.has_pipes;
+}
+
 /// Looks at the nearest deque and a few others, and takes about half of the first that has tasks.
 template <class Lanes>
 USHER_OUTLINE bool take_from_deques(Lanes group, const queue_port& q, workspace& own, u32 width,
@@ -42,7 +47,8 @@ USHER_OUTLINE bool take_from_deques(Lanes group, const queue_port& q, workspace&
   const u32 rank = rank_in(group);
   const bool is_near = rank == 0 && (size_of(group) > 1 || attempt % 2 == 0);
   const u32 which = is_near ? q.nearest_deque() : q.random_deque(cycles() + rank);
-  const deque_word word{rank < 2 || attempt % 8 == 0 ? load(&q.deque_at(which).word) : 0};
+  const bool all_look = (attempt & (looks_for_others(own) ? 1 : 7)) == 0;
+  const deque_word word{rank < 2 || all_look ? load(&q.deque_at(which).word) : 0};
   const u32 found = group.ballot(word.offers(q.round) && (word.kept() || !only_kept));
   if (found == 0) return false;
   const u32 lane = first_lane(found);
@@ -146,7 +152,9 @@ USHER_INLINE bool may_stand_by(const queue_port& q, u64 deadline) {
   const queue_status news = unpack_queue_status(load(&q.state().status));
   const bool is_light = q.work() == queue_load::light;
   const bool is_old = is_due(load(&q.state().next_poll), 2 * busy_slack);
-  return is_light && !is_old && news.round == q.round && is_running(news.phase) && now() < deadline;
+  const bool has_pipes = load(&q.state().pipes.first) != 0;
+  return is_light && !is_old && !has_pipes && news.round == q.round && is_running(news.phase) &&
+         now() < deadline;
 }
 
 /// Waits while that is so, for about half a millisecond at most. Returns whether it waited.
@@ -162,10 +170,9 @@ USHER_OUTLINE bool stand_by(Lanes group, const queue_port& q, const workspace& o
 /// workers less so, if they look on behalf of the spare ones.
 template <class Lanes>
 USHER_INLINE u32 idle_nap(Lanes group, const workspace& own, u32 rounds, queue_load work) {
-  const bool looks_for_others = on_gpu && !own.is_spare && !own.has_pipes;
   const u32 longest = is_alert(own, rounds)                     ? 1
                       : any_of(group, work == queue_load::none) ? 5
-                      : looks_for_others                        ? 8
+                      : looks_for_others(own)                   ? 8
                                                                 : 32;
   return smaller(rounds + 1, longest) * 200;
 }

@@ -115,7 +115,7 @@ USHER_INLINE errc share_new_tasks(Lanes group, const queue_port& q, workspace& o
 /// Why a worker came to `run_upkeep`, as its leader saw it.
 struct upkeep_reasons {
   bool tick_is_due;
-  u32 keeps;  // if not zero, the worker has more tasks than this, and found `deque` empty
+  u32 keeps;  // if not zero, the worker has more tasks than this, and `deque` may be empty
   u32 deque;
 };
 
@@ -208,8 +208,7 @@ USHER_OUTLINE errc close_workspace(Lanes group, const queue_port& q, workspace& 
   if (cause == errc::ok) cause = leave_queue(group, q, own.peak);
   if (cause != errc::ok) return cause;
   edit(group, [&] {
-    if (!own.is_spare) add(&q.state().regulars, ~0U);
-    release_workspace(q.at.to, own);
+    release_workspace(q, own);
     own.memory = nullptr;
     own.carries = false;
   });

@@ -96,7 +96,9 @@ USHER_INLINE char* claim_workspace(port to, u32 attempt) {
   return nullptr;
 }
 
-USHER_INLINE void release_workspace(port to, const workspace& own) {
+USHER_INLINE void release_workspace(const queue_port& q, const workspace& own) {
+  const port to = q.at.to;
+  if (!own.is_spare) add(&q.state().regulars, ~0U);
   const u64 which = static_cast<u64>(own.memory - to.self->workspaces) / workspace_bytes;
   store_release(&to.self->workspace_taken[which], 0U);  // pairs with claim_workspace
 }
