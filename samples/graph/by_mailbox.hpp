@@ -1,6 +1,12 @@
 // The search in phases. Each party follows the edges of its frontier, and then tells the owners of
 // the other vertices that it has reached, once for each vertex. It ends when nobody has news.
+//
+// The first ways to be found are mostly long ones, which shorter ways soon replace. So news of a
+// way is held back until it is within a reach that grows with each phase.
 #pragma once
+
+#include <limits>
+#include <numeric>
 
 #include "graph/pieces.hpp"
 
@@ -17,28 +23,44 @@ struct alignas(16) stretch {
   u32 vertex;
   u32 begin;
   u32 end;
+
+  /// How many stretches of at most `stretch_edges` this makes.
+  [[nodiscard]] USHER_HOST_DEVICE u32 parts() const {
+    return begin == end ? 0 : (end - begin - 1) / stretch_edges + 1;
+  }
+
+  /// Writes those from `place` on, and returns the place after them.
+  USHER_HOST_DEVICE stretch* cut_into(stretch* place) const {
+    u32 first = begin;
+    for (; end - first > stretch_edges; first += stretch_edges)
+      *place++ = {vertex, first, first + stretch_edges};
+    if (first != end) *place++ = {vertex, first, end};
+    return place;
+  }
 };
 
 template <class Distance>
 struct phased_search {
-  /// Each count has a cache line. The frontier has three: one is read, one grows, one is cleared.
+  /// Each count has a cache line. Each list has three: one is read, one grows, one is cleared.
   static constexpr u64 count_spacing = 32;
-  static constexpr u64 count_words = 5 * count_spacing;
+  static constexpr u64 count_words = 6 * count_spacing;
 
   piece<Distance> mine;
   usher::mailbox_ref<news<Distance>> mail;
   usher::local_buffer_ref<stretch> frontiers;  // for even rounds, and then for odd ones
-  usher::local_buffer_ref<u32> outgoing;       // others' vertices that this phase has reached
+  usher::local_buffer_ref<u32> outgoing;       // others' vertices, for even and for odd phases
   usher::local_buffer_ref<u32> listed;  // the round or phase for which each vertex was last listed
   usher::local_buffer_ref<u32> counts;
   u32 source;
   u32 lane_bits;     // log2 of the threads that share a stretch
   u32 local_rounds;  // the most in each phase
+  double first_reach;
 
   USHER_HOST_DEVICE void operator()(const usher::team& all) const {
     if (all.rank() == 0 && mine.owns(source) && mine.lower(source, 0)) add_to_frontier(source, 1);
     all.sync();
     u32 round = 1;
+    double reach = first_reach;
     for (u32 phase = 1;; ++phase) {
       const u32 first_round = round;
       for (; round - first_round != local_rounds && frontier_count(round).load() != 0; ++round) {
@@ -47,11 +69,16 @@ struct phased_search {
       }
       if (round - first_round != local_rounds) all.sync();  // all have seen the empty frontier
       const u64 sent = mail.deliver(
-          all, [&](auto& out) { tell_owners(all, out, round, phase); },
+          all, [&](auto& out) { tell_owners(all, out, round, phase, reach); },
           [&](const news<Distance>& heard) {
-            if (mine.lower(heard.vertex, heard.distance)) add_to_frontier(heard.vertex, round);
+            if (!mine.owns(heard.vertex)) {
+              hold_back(heard.vertex, phase + 1);
+            } else if (mine.lower(heard.vertex, heard.distance)) {
+              add_to_frontier(heard.vertex, round);
+            }
           });
       if (sent == 0) return;
+      reach *= 4;
     }
   }
 
@@ -59,28 +86,70 @@ struct phased_search {
     return counts.at(round % 3 * count_spacing);
   }
   [[nodiscard]] USHER_HOST_DEVICE usher::local_atomic_ref<u32> outgoing_count(u32 phase) const {
-    return counts.at((3 + phase % 2) * count_spacing);
+    return counts.at((3 + phase % 3) * count_spacing);
   }
   [[nodiscard]] USHER_HOST_DEVICE stretch& frontier(u32 round, u64 index) const {
     return frontiers[round % 2 * (frontiers.size() / 2) + index];
   }
+  [[nodiscard]] USHER_HOST_DEVICE u32& outgoing_at(u32 phase, u64 index) const {
+    return outgoing[phase % 2 * (outgoing.size() / 2) + index];
+  }
+  [[nodiscard]] USHER_HOST_DEVICE stretch edges_of(u32 vertex) const {
+    return {vertex, mine.start(vertex), mine.start(vertex + 1)};
+  }
 
-  /// Without weights or local rounds, no vertex is reached twice in a round.
-  [[nodiscard]] USHER_HOST_DEVICE bool is_unlisted(u32 vertex, u32 list) const {
-    return (mine.weights.size() == 0 && local_rounds == 1) ||
-           listed.at(vertex).exchange(list) != list;
+  /// Notes that a vertex is on a list, and returns `list` if it was on that already. Without
+  /// weights or local rounds, no vertex is reached twice in a round.
+  [[nodiscard]] USHER_HOST_DEVICE u32 mark(u32 vertex, u32 list) const {
+    return mine.weights.size() == 0 && local_rounds == 1 ? 0 : listed.at(vertex).exchange(list);
+  }
+
+  /// One thread lists all of a hub's stretches, so only the last has its index checked.
+  [[nodiscard]] USHER_HOST_DEVICE stretch* claim_frontier(u32 round, u32 count) const {
+    return &frontier(round, frontier_count(round).fetch_add(count) + count - 1) - (count - 1);
   }
 
   USHER_HOST_DEVICE void add_to_frontier(u32 vertex, u32 round) const {
-    u32 begin = mine.start(vertex);
-    const u32 end = mine.start(vertex + 1);
-    if (!is_unlisted(vertex, round) || begin == end) return;
-    const u32 count = (end - begin - 1) / stretch_edges + 1;
-    // One thread lists all of a hub's stretches, so only the last has its index checked.
-    stretch* const last = &frontier(round, frontier_count(round).fetch_add(count) + count - 1);
-    for (stretch* place = last - (count - 1); place != last; ++place, begin += stretch_edges)
-      *place = {vertex, begin, begin + stretch_edges};
-    *last = {vertex, begin, end};
+    const stretch edges = edges_of(vertex);
+    if (mark(vertex, round) != round && edges.parts() != 0)
+      edges.cut_into(claim_frontier(round, edges.parts()));
+  }
+
+  USHER_HOST_DEVICE void hold_back(u32 vertex, u32 phase) const {
+    if (mark(vertex, phase) != phase)
+      outgoing_at(phase, outgoing_count(phase).fetch_add(1)) = vertex;
+  }
+
+  /// Puts this party's vertices on the frontier, and the others' on the outgoing list. Each step is
+  /// taken for all four, so that a thread waits for memory once a step and not once a vertex.
+  USHER_HOST_DEVICE void list(const four_ways<Distance>& ways, u32 round, u32 phase) const {
+    u32 marks[4];
+    stretch edges[4];
+    for (u32 k = 0; k < 4; ++k) {
+      const u32 vertex = ways.to[k];
+      const u32 due = mine.owns(vertex) ? round : phase;
+      marks[k] = ways.is_shortest(k) ? mark(vertex, due) : due;
+      edges[k] =
+          ways.is_shortest(k) && mine.owns(vertex) ? edges_of(vertex) : stretch{vertex, 0, 0};
+    }
+    const auto goes_out = [&](u32 k) { return !mine.owns(ways.to[k]) && marks[k] != phase; };
+    u32 going = 0;
+    u32 parts = 0;
+    for (u32 k = 0; k < 4; ++k) {
+      if (marks[k] == round) edges[k].end = edges[k].begin;
+      parts += edges[k].parts();
+      going += goes_out(k) ? 1 : 0;
+    }
+    if (going != 0) {
+      u32 index = outgoing_count(phase).fetch_add(going);
+      for (u32 k = 0; k < 4; ++k) {
+        if (goes_out(k)) outgoing_at(phase, index++) = ways.to[k];
+      }
+    }
+    if (parts != 0) {
+      stretch* place = claim_frontier(round, parts);
+      for (const stretch& all_edges : edges) place = all_edges.cut_into(place);
+    }
   }
 
   USHER_HOST_DEVICE void expand(const usher::team& all, u32 round, u32 phase) const {
@@ -90,25 +159,23 @@ struct phased_search {
     for (u64 i = all.rank(); i < work; i += all.size()) {
       const stretch part = frontier(round, i >> lane_bits);
       mine.relax(part.begin + static_cast<u32>(i % lanes), part.end, lanes,
-                 mine.best.at(part.vertex).load(), [&](u32 vertex, Distance /*distance*/) {
-                   if (mine.owns(vertex)) {
-                     add_to_frontier(vertex, round + 1);
-                   } else if (is_unlisted(vertex, phase)) {
-                     outgoing[outgoing_count(phase).fetch_add(1)] = vertex;
-                   }
-                 });
+                 mine.best.at(part.vertex).load(),
+                 [&](const four_ways<Distance>& ways) { list(ways, round + 1, phase); });
     }
   }
 
+  /// A party's messages to itself keep the search going: it sends those that it holds back, and one
+  /// more if it has work left. All lanes of a warp then send together, which is much the fastest.
   template <class Out>
-  USHER_HOST_DEVICE void tell_owners(const usher::team& all, Out& out, u32 round, u32 phase) const {
+  USHER_HOST_DEVICE void tell_owners(const usher::team& all, Out& out, u32 round, u32 phase,
+                                     double reach) const {
     const u32 count = outgoing_count(phase).load();
-    if (all.rank() == 0) outgoing_count(phase + 1).store(0);
-    // A party with work left sends itself one message more, which keeps the search going.
+    if (all.rank() == 0) outgoing_count(phase + 2).store(0);
     const u64 messages = u64{count} + (frontier_count(round).load() != 0 ? 1 : 0);
     for (u64 i = all.rank(); i < messages; i += all.size()) {
-      const u32 vertex = i < count ? outgoing[i] : mine.first;
-      out.send(mine.owner(vertex), {vertex, mine.best.at(vertex).load()});
+      const u32 vertex = i < count ? outgoing_at(phase, i) : mine.first;
+      const Distance distance = mine.best.at(vertex).load();
+      out.send(distance > reach ? mail.party() : mine.owner(vertex), {vertex, distance});
     }
   }
 };
@@ -120,11 +187,12 @@ class by_mailbox {
       : cut_{cut},
         mail_{arbiter, cut.parties().count, "graph.mail"},
         frontiers_{arbiter, 2 * (cut.per_party() + cut.edges_per_party() / stretch_edges)},
-        outgoing_{arbiter, cut.vertices()},
+        outgoing_{arbiter, u64{2} * cut.vertices()},
         listed_{arbiter, cut.vertices()},
         counts_{arbiter, phased_search<Distance>::count_words},
         lane_bits_{whole.targets.size() > u64{8} * cut.vertices() ? 3U : 0U},
-        local_rounds_{is_cut_cleanly(whole) ? 32U : 1U} {}
+        local_rounds_{is_cut_cleanly(whole) ? 32U : 1U},
+        first_reach_{first_reach(whole)} {}
 
   /// Allocates and clears, which need not be timed.
   void prepare(u32 source) {
@@ -135,7 +203,7 @@ class by_mailbox {
       counts_.fill(one.who, 0);
       kernels_.push_back({cut_.of(one), mail_.ref(one.who, one.number), frontiers_.ref(one.who),
                           outgoing_.ref(one.who), listed_.ref(one.who), counts_.ref(one.who),
-                          source, one.who.is_gpu() ? lane_bits_ : 0, local_rounds_});
+                          source, one.who.is_gpu() ? lane_bits_ : 0, local_rounds_, first_reach_});
     }
   }
 
@@ -159,6 +227,15 @@ class by_mailbox {
     return crossing <= whole.targets.size() / 32;
   }
 
+  /// About the lightest edge of an average vertex. Hops arrive in order anyway, and a clean cut has
+  /// little news.
+  [[nodiscard]] double first_reach(const network<Distance>& whole) const {
+    if (whole.weights.empty() || local_rounds_ != 1) return std::numeric_limits<double>::infinity();
+    const auto edges = static_cast<double>(whole.weights.size());
+    const double mean = std::accumulate(whole.weights.begin(), whole.weights.end(), 0.0) / edges;
+    return std::max(mean * cut_.vertices() / edges, std::numeric_limits<double>::min());
+  }
+
   const pieces<Distance>& cut_;
   usher::mailbox<news<Distance>> mail_;
   usher::local_buffer<stretch> frontiers_;
@@ -167,6 +244,7 @@ class by_mailbox {
   usher::local_buffer<u32> counts_;
   u32 lane_bits_;
   u32 local_rounds_;
+  double first_reach_;
   std::vector<phased_search<Distance>> kernels_;
 };
 

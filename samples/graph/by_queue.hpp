@@ -44,11 +44,13 @@ struct free_search {
       }
       for (; end - begin > stretch_edges; end = begin + (end - begin) / 2, node *= 2)
         worker.push_local({t.vertex, 2 * node + 1, t.distance});
-      mine.relax(begin, end, 1, t.distance, [&](u32 vertex, Distance distance) {
+      const auto pass_on = [&](u32 vertex, Distance distance) {
         const bool is_own = mine.owns(vertex);
         worker.push_to(is_own ? me : index_of_party[mine.owner(vertex)],
                        {vertex, is_own ? 1 : task::unchecked, distance});
-      });
+      };
+      mine.relax(begin, end, 1, t.distance,
+                 [&](const four_ways<Distance>& ways) { ways.for_each_shortest(pass_on); });
     });
   }
 };

@@ -100,7 +100,7 @@ network<u32> make_grid(u32 side) {
 
 void require_memory(double vertices, double edges, u64 participants) {
   // The graph, the serial search and the pieces; and what each participant notes of every vertex.
-  const double bytes = 48 * edges + (64 + 16 * static_cast<double>(participants)) * vertices;
+  const double bytes = 48 * edges + (64 + 20 * static_cast<double>(participants)) * vertices;
   const double memory = sample::bytes_of_memory();
   std::ostringstream reason;
   reason.precision(3);

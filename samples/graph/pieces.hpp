@@ -15,6 +15,34 @@ namespace graph {
 /// A vertex with more edges than this is shared between threads.
 inline constexpr u32 stretch_edges = 32;
 
+/// Up to four ways to vertices, which one thread has followed at the same time.
+template <class Distance>
+struct four_ways {
+  u32 to[4];
+  Distance length[4];
+  u32 shortest;  // a bit for each that is the shortest so far
+
+  [[nodiscard]] USHER_HOST_DEVICE bool is_shortest(u32 k) const { return (shortest >> k & 1) != 0; }
+
+  /// Calls `visit(vertex, distance)` for each of those.
+  template <class Visit>
+  USHER_HOST_DEVICE void for_each_shortest(Visit visit) const {
+    for (u32 left = shortest; left != 0; left &= left - 1) {
+      const u32 bit = left & (0 - left);
+      visit(chosen(to, bit), chosen(length, bit));
+    }
+  }
+
+ private:
+  /// Indexing by a variable would move the array out of registers.
+  template <class T>
+  USHER_HOST_DEVICE static T chosen(const T (&four)[4], u32 bit) {
+    const T low = bit == 1 ? four[0] : four[1];
+    const T high = bit == 4 ? four[2] : four[3];
+    return bit < 4 ? low : high;
+  }
+};
+
 /// One party's piece, as its kernels see it.
 template <class Distance>
 struct piece {
@@ -38,43 +66,28 @@ struct piece {
     return best.at(vertex).fetch_min(distance) > distance;
   }
 
-  /// Follows every `step`th edge from `begin` on, at `distance`, and calls `found(vertex,
-  /// distance)` for each way that is the shortest so far. It takes four edges at a time, so that
-  /// their trips to memory overlap.
+  /// Follows every `step`th edge from `begin` on, at `distance`. It takes four at a time, so that
+  /// their trips to memory overlap, and calls `found(ways)` if any of them is the shortest so far.
   template <class Found>
   USHER_HOST_DEVICE void relax(u32 begin, u32 end, u32 step, Distance distance, Found found) const {
     for (; begin < end; begin += 4 * step) {
-      u32 to[4];
-      Distance way[4];
+      four_ways<Distance> ways{};
       Distance known[4];
       for (u32 k = 0; k < 4; ++k) {
         const u32 e = begin + k * step < end ? begin + k * step : begin;
-        to[k] = targets.data()[e];
-        way[k] = distance + (weights.size() == 0 ? 1 : weights.data()[e]);
+        ways.to[k] = targets.data()[e];
+        ways.length[k] = distance + (weights.size() == 0 ? 1 : weights.data()[e]);
       }
       for (u32 k = 0; k < 4; ++k) {
-        const bool counts = begin + k * step < end && way[k] >= distance;  // or it has wrapped
-        known[k] = counts ? best.at(to[k]).load() : 0;
+        const bool counts = begin + k * step < end && ways.length[k] >= distance;  // or it wrapped
+        known[k] = counts ? best.at(ways.to[k]).load() : 0;
       }
       for (u32 k = 0; k < 4; ++k) {
-        if (way[k] < known[k]) known[k] = best.at(to[k]).fetch_min(way[k]);
+        if (ways.length[k] < known[k]) known[k] = best.at(ways.to[k]).fetch_min(ways.length[k]);
       }
-      u32 shorter = 0;
-      for (u32 k = 0; k < 4; ++k) shorter |= (way[k] < known[k] ? 1U : 0U) << k;
-      for (; shorter != 0; shorter &= shorter - 1) {
-        const u32 bit = shorter & (0 - shorter);
-        found(chosen(to, bit), chosen(way, bit));
-      }
+      for (u32 k = 0; k < 4; ++k) ways.shortest |= (ways.length[k] < known[k] ? 1U : 0U) << k;
+      if (ways.shortest != 0) found(ways);
     }
-  }
-
- private:
-  /// Indexing by a variable would move the array out of registers.
-  template <class T>
-  USHER_HOST_DEVICE static T chosen(const T (&four)[4], u32 bit) {
-    const T low = bit == 1 ? four[0] : four[1];
-    const T high = bit == 4 ? four[2] : four[3];
-    return bit < 4 ? low : high;
   }
 };
 

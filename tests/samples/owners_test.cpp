@@ -69,6 +69,19 @@ TEST_CASE("graph reads each sort of Matrix Market file") {
            " 2\t2 1 \r\n1 2 .5") == figures{2, 0.5, 0.5});
 }
 
+TEST_CASE("graph goes on through phases in which all its news is held back") {
+  // Each vertex has its own party. The loops weigh nothing, and so make the first reach short.
+  const auto with_weight = [](const std::string& weight) {
+    std::string entries = "3 3 32\n1 2 " + weight + "\n2 3 " + weight + "\n";
+    for (int loop = 0; loop < 30; ++loop) entries += "1 1 0\n";
+    return figures_of(matrix_file{matrix("real general", entries)}.search());
+  };
+  CHECK(with_weight("1000000") == std::vector<double>{3, 2e6, 3e6});
+  CHECK(with_weight("0") == std::vector<double>{3, 0, 0});
+  // The mean of these rounds to zero.
+  CHECK(with_weight("5e-324") == std::vector<double>{3, 2 * 5e-324, 3 * 5e-324});
+}
+
 TEST_CASE("graph names what is wrong with a file or a flag") {
   const auto refuses = [](const std::string& text, const std::string& cause) {
     check_refused(matrix_file{text}.search(), cause);
