@@ -32,15 +32,30 @@ struct card_graph {
   uint32_t* counts;
   uint32_t lanes;
 
-  __device__ void list(uint32_t vertex, uint32_t level) const {
-    uint32_t begin = starts[vertex];
-    const uint32_t end = starts[vertex + 1];
-    if (weights != nullptr && atomicExch(&listed[vertex], level) == level) return;
-    uint4* place =
-        (level % 2 == 0 ? frontiers[0] : frontiers[1]) +
-        claim(&counts[level % 3 * count_spacing], (end - begin + piece_edges - 1) / piece_edges);
-    for (; begin < end; begin += piece_edges)
-      *place++ = {vertex, begin, min(end, begin + piece_edges), 0};
+  /// Lists the vertices that are `reached`. The trips to memory for all of them overlap.
+  template <uint32_t Count>
+  __device__ void list(const uint32_t (&vertices)[Count], const bool (&reached)[Count],
+                       uint32_t level) const {
+    uint32_t marks[Count];
+    uint32_t begins[Count];
+    uint32_t ends[Count];
+    for (uint32_t k = 0; k < Count; ++k) {
+      marks[k] = reached[k] && weights != nullptr ? atomicExch(&listed[vertices[k]], level) : 0;
+      begins[k] = reached[k] ? starts[vertices[k]] : 0;
+      ends[k] = reached[k] ? starts[vertices[k] + 1] : 0;
+    }
+    uint32_t pieces = 0;
+    for (uint32_t k = 0; k < Count; ++k) {
+      if (marks[k] == level) ends[k] = begins[k];
+      pieces += (ends[k] - begins[k] + piece_edges - 1) / piece_edges;
+    }
+    if (pieces == 0) return;
+    uint4* place = (level % 2 == 0 ? frontiers[0] : frontiers[1]) +
+                   claim(&counts[level % 3 * count_spacing], pieces);
+    for (uint32_t k = 0; k < Count; ++k) {
+      for (uint32_t begin = begins[k]; begin < ends[k]; begin += piece_edges)
+        *place++ = {vertices[k], begin, min(ends[k], begin + piece_edges), 0};
+    }
   }
 
   __device__ void expand(uint4 piece, uint32_t lane, uint32_t level) const {
@@ -59,9 +74,9 @@ struct card_graph {
       for (uint32_t k = 0; k < 4; ++k) {
         if (way[k] < known[k]) known[k] = atomicMin(&best[to[k]], way[k]);
       }
-      for (uint32_t k = 0; k < 4; ++k) {
-        if (way[k] < known[k]) list(to[k], level + 1);
-      }
+      bool reached[4];
+      for (uint32_t k = 0; k < 4; ++k) reached[k] = way[k] < known[k];
+      if (reached[0] || reached[1] || reached[2] || reached[3]) list(to, reached, level + 1);
     }
   }
 };
@@ -71,7 +86,7 @@ __global__ void search_by_frontiers(card_graph g) {
   const uint32_t rank = blockIdx.x * blockDim.x + threadIdx.x;
   if (rank == 0) {
     g.best[0] = 0;
-    g.list(0, 1);
+    g.list<1>({0}, {true}, 1);
   }
   for (uint32_t level = 1;; ++level) {
     grid.sync();
