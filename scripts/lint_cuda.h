@@ -53,6 +53,7 @@ __device__ void __threadfence();
 __device__ void __threadfence_system();
 __device__ int __popc(unsigned);
 __device__ int __clz(unsigned);
+__device__ float __log2f(float);
 __device__ int __syncthreads_count(int);
 __device__ void __syncwarp(unsigned = ~0U);
 __device__ unsigned __activemask();
