@@ -30,12 +30,10 @@ USHER_INLINE errc set_failure(local_state& self, failure cause) {
   }
 }
 
-USHER_OUTLINE errc record_packed(local_state& self, u64 cause) {
-  return set_failure(self, unpack_failure(cause));
-}
-
 /// The same, out of line.
-USHER_INLINE errc record(port to, failure cause) { return record_packed(*to.self, pack(cause)); }
+USHER_OUTLINE errc record(local_state& self, failure cause) { return set_failure(self, cause); }
+
+USHER_INLINE errc record(port to, failure cause) { return record(*to.self, cause); }
 
 /// Ends the calling thread: PTX `exit` on a GPU, an exception on a CPU.
 [[noreturn]] USHER_INLINE void leave(port to, failure cause) {

@@ -210,8 +210,10 @@ class drain_loop {
     if (any_of(group, (own.inbox | own.outbox) != 0 || own.count - 1 >= most)) {
       if (any_of(group, needs_upkeep(own, width) || (due && leads(group)))) {
         const upkeep_reasons why{due, keeps(own, width, time - last_tick_), probed_deque()};
-        if (due) batches_ = 0;
-        if (due) last_tick_ = time;
+        if (due) {
+          last_tick_ = time;
+          batches_ = 0;
+        }
         const errc cause = run_upkeep<stride>(group, q_, workspace_, width, why);
         if (cause != errc::ok) return {cause, 0, nullptr};
         own = workspace_;

@@ -19,7 +19,6 @@ USHER_OUTLINE errc set_up(binding at, u64 pattern) {
       const errc cause = is_stale(at.to) ? errc::stale_ref : errc::ok;
       if (cause == errc::ok) {
         auto* lines = reinterpret_cast<line*>(at.state);
-        USHER_NO_UNROLL
         for (u32 i = 0; i < at.zeroed / sizeof(line); ++i) store(&lines[i], line{pattern, 0});
       }
       store_release(word, cause == errc::ok ? at.serial : seen);
