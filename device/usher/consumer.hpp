@@ -122,8 +122,9 @@ class [[nodiscard]] consumer {
     using namespace detail;
     const u64 plan = read_pipe_status(solo{}, q_).plan;
     if (plan == 0) return errc::retry;
-    return take_tray(solo{}, q_, plan, 1,
-                     [&](task_ring tasks, u32 count) {
+    return take_tray(solo{}, q_, plan, nullptr, 0,
+                     [&](char* first, u32 count) {
+                       const task_ring tasks{first};
                        copy_tasks(solo{}, to, tasks, 1, q_.stride);
                        if (count == 1) return errc::ok;
                        return spill(solo{}, q_, tasks.after(1), count - 1, sender::hand_back, true);

@@ -51,7 +51,7 @@ class worker {
     const u32 asked = detail::smaller(static_cast<u32>(count), capacity);
     auto* stack =
         reinterpret_cast<detail::padded<T>*>(detail::in_global_memory(workspace_->memory));
-    const u32 bottom = workspace_->bottom;
+    const u32 bottom = detail::block::load(&workspace_->bottom);  // ahead of the claim
     const u32 first =
         detail::smaller(detail::block::fetch_add(&workspace_->count, asked), capacity);
     const u32 fits = detail::smaller(asked, capacity - first);
@@ -154,10 +154,11 @@ class worker {
   USHER_INLINE void make_room(detail::lanes group) const {
     using namespace detail;
     group.sync();
-    if (any_of(group, workspace_->inbox > inbox_spill_level(stride)))
-      require(queue_->at.to, spill_inbox(group, *queue_, *workspace_));
-    if (any_of(group, workspace_->outbox + warp_width > outbox_capacity(stride)))
-      require(queue_->at.to, empty_outbox(group, *queue_, *workspace_, false));
+    const bool is_crowded = workspace_->inbox > inbox_spill_level(stride);
+    const bool is_full = workspace_->outbox + warp_width > outbox_capacity(stride);
+    if (!any_of(group, is_crowded || is_full)) return;
+    if (is_crowded) require(queue_->at.to, spill_inbox(group, *queue_, *workspace_));
+    if (is_full) require(queue_->at.to, empty_outbox<stride>(group, *queue_, *workspace_, false));
   }
 
   template <class Make>

@@ -192,9 +192,10 @@ extern "C" __global__ void pipe_ship(detail::pipe_port pipes, detail::full_tray 
 }
 
 extern "C" __global__ void pipe_send_at_once(detail::pipe_port pipes, const char* messages) {
-  RULE("some start fault");
-  RULE("never start fault unless fence");
-  detail::try_send_tray(detail::whole_warp::here(), pipes, 0, messages, 1, 0);
+  RULE("some fence fault");  // the store before the fence is the preview
+  RULE("never fence write");
+  detail::try_send_tray(detail::whole_warp::here(), pipes, 0, {pipes.sending(0).window},
+                        {messages, 1, 0}, 0);
 }
 
 extern "C" __global__ void pipe_run(detail::pipe_port pipes, const char* messages, unsigned count) {
@@ -205,7 +206,14 @@ extern "C" __global__ void pipe_run(detail::pipe_port pipes, const char* message
 
 extern "C" __global__ void pipe_poll(detail::pipe_port pipes) {
   RULE("some start acquire");
-  detail::claim_tray(detail::whole_warp::here(), pipes, 0, 1);
+  detail::claim_tray(detail::whole_warp::here(), pipes, {0});
+}
+
+// A wiped preview is out before the next window opens.
+extern "C" __global__ void pipe_find_room(detail::pipe_port pipes) {
+  RULE("some fault local_store");
+  RULE("never fault local_store unless fault_fence");
+  detail::find_room(detail::whole_warp::here(), pipes, 0);
 }
 
 // The same for the messages in a front, and the pipe's end.

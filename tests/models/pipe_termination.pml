@@ -5,7 +5,7 @@
  * Mirrors  release_activity, gain_credit                    device/usher/detail/queue_state.hpp
  *          start_lingering, stop_lingering, tend_pipes,
  *          flush_trays, pipe_tasks, try_direct_each,
- *          cover_tray, take_tray                            queue_pipes.hpp
+ *          cover_tray, wake_for_tray, take_tray             queue_pipes.hpp
  *          send_outbox, try_send_at_once                    queue_outbox.hpp
  *          find_work, go_idle                               queue_search.hpp
  *          serve_pipes, close_workspace                     queue_upkeep.hpp

@@ -144,7 +144,7 @@ class mailbox_receiver {
   template <class Lanes>
   USHER_INLINE claimed_tray claim(Lanes group, u32 phase) {
     if (m_.shape.others() == 0) return {};
-    const claimed_tray tray = claim_tray(group, m_.pipes(), warp_identity() + turns_++, 1, phase);
+    const claimed_tray tray = claim_tray(group, m_.pipes(), {warp_identity() + turns_++, phase});
     if (tray.head.bits != 0 && leads(group))
       add(&m_.state().awaited, awaited_positions(0 - m_.shape.per_tray()));
     return tray;

@@ -7,6 +7,10 @@
 // part-filled skips the rest of its positions. A group that has all of a tray's messages at hand
 // writes them straight to pinned memory.
 //
+// A very short tray that a queue sends by itself also has a preview: a copy that the poller reads
+// along with the flags, which spares it a second read over the bus. A pipe has room for one. It is
+// only a shortcut, and a reader that finds no use for it reads the tray.
+//
 // Invariants
 //  1. A flag holds the position at which its tray's lap of the ring ends. So a flag is never
 //     cleared, and zeroed memory is an empty pipe.
@@ -17,6 +21,8 @@
 //     it.
 //  4. Only the thread group that holds a window's `polling` bit reads that pipe's flags. The number
 //     of readers of the bus depends on the parties, and not on the grid.
+//  5. Each word of the preview names its tray's position. It is wiped every 2^31 positions, so it
+//     is gone before a later tray has the same one.
 #pragma once
 
 #include <usher/detail/copy.hpp>
@@ -25,6 +31,7 @@ namespace usher::detail {
 
 inline constexpr u32 most_tray_bytes = 4096;
 inline constexpr u32 most_trays = 256;
+inline constexpr u32 preview_words = 8;  // each holds four bytes of a tray
 
 /// The sizes of the pipes between some parties, who number at least two if there are any pipes.
 struct pipe_shape {
@@ -53,7 +60,7 @@ struct pipe_shape {
   /// Each array of flags starts a cache line, since the two have different writers.
   [[nodiscard]] USHER_INLINE constexpr u32 flag_bytes() const { return larger(8 * trays(), 64U); }
   [[nodiscard]] USHER_INLINE constexpr u32 header_bytes() const {
-    return (2 * flag_bytes() + 16 + 255) / 256 * 256;
+    return (2 * flag_bytes() + 64 + 8 * preview_words + 255) / 256 * 256;
   }
   [[nodiscard]] USHER_INLINE constexpr u32 pipe_bytes() const {
     return header_bytes() + ring_bytes();
@@ -106,6 +113,9 @@ struct tray_head {
   }
 };
 
+/// The high half of a word of the preview. A tray starts at an even position, so this is not zero.
+USHER_INLINE constexpr u32 preview_tag(u32 position) { return position + 1; }
+
 /// Where a mailbox's phase ends. From the top down: the phase, counted from 1 (16 bits); the
 /// messages in the front (16); and the position after the phase's last tray (32). Its reader
 /// expects the phase after the last that it has read, so the phase may wrap.
@@ -139,6 +149,8 @@ struct pipe_view {
   [[nodiscard]] USHER_INLINE u64* end() const {
     return reinterpret_cast<u64*>(base + u64{2} * shape.flag_bytes());
   }
+  /// The sender's: a `preview_tag`, and four bytes of that tray.
+  [[nodiscard]] USHER_INLINE u64* preview(u32 word) const { return end() + 8 + word; }
   [[nodiscard]] USHER_INLINE char* messages(u32 tray) const {
     return base + shape.header_bytes() + u64{tray} * shape.tray_bytes();
   }

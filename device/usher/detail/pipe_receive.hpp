@@ -17,9 +17,11 @@ struct message_run {
 /// A tray that a group has claimed, unless its head is zero.
 struct claimed_tray {
   u32 peer;
-  u32 position;
+  u32 position;  // its start, which is even; or one more if it `has_landed`
   tray_head head;
 
+  /// Whether its messages are already where the claimer asked for them.
+  [[nodiscard]] USHER_INLINE bool has_landed() const { return position % 2 != 0; }
   [[nodiscard]] USHER_INLINE u32 count(const pipe_port& p) const {
     return smaller(head.count(), p.shape.per_tray());
   }
@@ -28,21 +30,54 @@ struct claimed_tray {
   }
 };
 
-/// Reads the flags after `limit`, up to `tries` times, and ends the group's turn as the poller.
+/// Copies a tray's preview to `landing`, if that is what the lanes have read, a word each.
 template <class Lanes>
+USHER_INLINE bool land_preview(Lanes group, const pipe_port& p, claimed_tray tray, u64 word,
+                               char* landing) {
+  const u32 words = tray.count(p) * p.shape.stride / 4;
+  const bool has_word = rank_in(group) < words;
+  if (words > size_of(group) || any_of(group, has_word && word >> 32 != preview_tag(tray.position)))
+    return false;
+  if (has_word)
+    reinterpret_cast<piece<4>*>(in_global_memory(landing))[rank_in(group)] = {
+        static_cast<u32>(word)};
+  return true;
+}
+
+/// How a group looks for a tray.
+struct tray_search {
+  u32 turn;                 // the peer at which to start
+  u32 phase = 0;            // a mailbox's: no pipe is then polled whose last tray has been seen
+  char* landing = nullptr;  // if any: room in the party's own memory for a tray with a preview
+};
+
+/// A poller's `patience`, which it asks at each reading whether another may follow.
+struct one_reading {
+  USHER_INLINE bool operator()() const { return false; }
+};
+
+/// Reads the flags after `limit`, and ends the group's turn as the poller.
+template <class Lanes, class Patience>
 USHER_INLINE claimed_tray poll_pipe(Lanes group, const pipe_port& p, u32 peer, u32 limit,
-                                    u32 tries) {
+                                    char* landing, Patience patience) {
   pipe_cursor& cursor = p.receiving(peer);
   const pipe_view pipe = p.pipe_from(peer);
-  const flag_pair mine = flag_pair::of(group, p.shape, limit, most_trays);
+  flag_pair mine = flag_pair::of(group, p.shape, limit, most_trays);
   const auto* flags = reinterpret_cast<const line*>(pipe.ready(p.shape.tray_of(mine.position)));
   const u32 lap = p.shape.lap_end(mine.position);
+  const bool previews = landing != nullptr && rank_in(group) < preview_words;
+  u64 preview = 0;
   line ready{};
   u32 found = 0;
-  do {
+  for (bool goes_on = true; goes_on;) {
+    const bool may_go_on = patience();
+    if (previews) preview = wire_load(pipe.preview(rank_in(group)));
     if (mine.is_read) ready = wire_load_acquire(flags);
     found = mine.count_found(group, ready.first >> 32 == lap, ready.second >> 32 == lap);
-  } while (found == 0 && --tries != 0);
+    // An empty pipe is watched through its next flags alone, since each read slows the fences.
+    mine.is_read = rank_in(group) == 0;
+    goes_on = found == 0 && all_of(group, may_go_on);
+  }
 
   const u32 ahead = 2 * rank_in(group) - mine.skipped;
   u32* heads = p.head(peer, mine.position);
@@ -58,16 +93,17 @@ USHER_INLINE claimed_tray poll_pipe(Lanes group, const pipe_port& p, u32 peer, u
   }
   const u64 flag = mine.skipped == 0 ? ready.first : ready.second;
   const u32 head = group.shuffle(static_cast<u32>(flag), first_lane(group.mask));
-  return {peer, limit, {found == 0 ? 0 : head}};
+  claimed_tray tray{peer, limit, {found == 0 ? 0 : head}};
+  if (landing != nullptr && land_preview(group, p, tray, preview, landing)) ++tray.position;
+  return tray;
 }
 
-/// Looks for a tray from as many peers as the group has lanes, starting at peer `turn`. A
-/// mailbox may give its `phase`, and then no pipe is polled whose last tray has been seen.
-template <class Lanes>
-USHER_OUTLINE claimed_tray claim_tray(Lanes group, const pipe_port& p, u32 turn, u32 tries,
-                                      u32 phase = 0) {
+/// Looks for a tray from as many peers as the group has lanes.
+template <class Lanes, class Patience = one_reading>
+USHER_OUTLINE claimed_tray claim_tray(Lanes group, const pipe_port& p, tray_search how,
+                                      Patience patience = {}) {
   const bool looks = rank_in(group) < p.shape.others();
-  const u32 mine = (from_leader(group, turn) + rank_in(group)) % p.shape.others();
+  const u32 mine = (from_leader(group, how.turn) + rank_in(group)) % p.shape.others();
   const line seen = looks ? load(reinterpret_cast<const line*>(&p.receiving(mine))) : line{};
   const pipe_window window{seen.first};
 
@@ -83,13 +119,13 @@ USHER_OUTLINE claimed_tray claim_tray(Lanes group, const pipe_port& p, u32 turn,
   }
 
   const pipe_end end{seen.second};
-  const bool has_ended = phase != 0 && end.is_of(phase) && end.position() == window.limit();
+  const bool has_ended = how.phase != 0 && end.is_of(how.phase) && end.position() == window.limit();
   const u32 unwatched = group.ballot(looks && window.needs_poll() && !has_ended);
   if (unwatched == 0) return {};
   const u32 peer = group.shuffle(mine, first_lane(unwatched));
   const pipe_window held = begin_poll(group, p.receiving(peer));
   if (!held.needs_poll()) return {};
-  return poll_pipe(group, p, peer, held.limit(), tries);
+  return poll_pipe(group, p, peer, held.limit(), how.landing, patience);
 }
 
 /// Gives a tray back to its sender, once the whole group has read it and used what it read.

@@ -136,6 +136,11 @@ USHER_INLINE u32 place_run(Lanes group, const pipe_port& p, u32 peer, const char
   return run.count;
 }
 
+USHER_INLINE void wipe_preview(pipe_view pipe) {
+  for (u32 word = 0; word < preview_words; ++word) wire_store(pipe.preview(word), u64{0});
+  fence_system();  // pairs with the fences of those that claim from the next window
+}
+
 /// Whether the window to `peer` has room. If it has none, this opens it as far as trays are free.
 template <class Lanes>
 USHER_OUTLINE bool find_room(Lanes group, const pipe_port& p, u32 peer) {
@@ -159,6 +164,7 @@ USHER_OUTLINE bool find_room(Lanes group, const pipe_port& p, u32 peer) {
   if (leads(group)) {
     if (found != 0 || load(&cursor.note) == 0) store(&cursor.note, found != 0 ? 0 : now());
     const u32 limit = window.limit() + found * p.shape.per_tray();
+    if ((limit ^ window.limit()) >> 31 != 0) wipe_preview(pipe);
     store(&cursor.window, pipe_window::of(window.limit(), limit).bits);
   }
   return found != 0;
@@ -183,35 +189,45 @@ USHER_INLINE full_tray close_tray(const pipe_port& p, u32 peer, u32& end) {
   }
 }
 
-/// Sends a few messages as a tray of their own, which is the quickest way, if no tray is being
-/// filled. Returns false, having done nothing, if it cannot.
+/// The four bytes of some messages that are this lane's to send, or zero if there are too few.
 template <class Lanes>
-USHER_INLINE bool try_send_tray(Lanes group, const pipe_port& p, u32 peer, const char* messages,
-                                u32 count, u32 label) {
-  const u32 bytes = count * p.shape.stride;
-  // If each lane needs only one piece, it loads that while the tray is claimed.
-  const bool is_short = (on_gpu || !is_alone(group)) && bytes <= 16 * size_of(group);
-  const u32 offset = 16 * rank_in(group);
-  piece<16> held{};
-  if (is_short && offset < bytes)
-    held =
-        *reinterpret_cast<const piece<16>*>(in_global_memory(const_cast<char*>(messages)) + offset);
-  const pipe_window window{by_leader(group, [&] {
-    u64* word = &p.sending(peer).window;
-    const pipe_window seen{load(word)};
-    const bool claimed = seen.room() > 0 && !is_part_filled(p, seen) &&
-                         compare_swap(word, seen.bits, seen.bits + (u64{p.shape.per_tray()} << 32));
-    return claimed ? seen.bits : 0;
-  })};
-  if (window.room() <= 0) return false;
-  char* const tray = p.pipe_to(peer).messages(p.shape.tray_of(window.next()));
-  if (!is_short) {
-    copy_block(group, tray, messages, bytes);
-  } else if (offset < bytes) {
-    *reinterpret_cast<piece<16>*>(in_global_memory(tray) + offset) = held;
+USHER_INLINE u32 word_of(Lanes group, const char* messages, u32 bytes) {
+  const auto* words =
+      reinterpret_cast<const piece<4>*>(in_global_memory(const_cast<char*>(messages)));
+  const piece<4> mine = 4 * rank_in(group) < bytes ? words[rank_in(group)] : piece<4>{};
+  return mine.words[0];
+}
+
+/// A few messages that lie together. Each lane has loaded its `word_of` them.
+struct short_run {
+  const char* first;
+  u32 count;
+  u32 word;
+};
+
+/// Sends them as a tray of their own, which is the quickest way, if the window is still as it was
+/// `seen` and no tray is being filled. Returns false, having done nothing, if it cannot.
+template <class Lanes>
+USHER_INLINE bool try_send_tray(Lanes group, const pipe_port& p, u32 peer, pipe_window seen,
+                                short_run messages, u32 label) {
+  if (seen.room() <= 0 || is_part_filled(p, seen)) return false;
+  const u64 claimed = seen.bits + (u64{p.shape.per_tray()} << 32);
+  if (!any_of(group, leads(group) && compare_swap(&p.sending(peer).window, seen.bits, claimed)))
+    return false;
+  const pipe_view pipe = p.pipe_to(peer);
+  char* const tray = pipe.messages(p.shape.tray_of(seen.next()));
+  const u32 words = messages.count * p.shape.stride / 4;
+  const u32 rank = rank_in(group);
+  group.sync();
+  if (words > size_of(group)) {
+    copy_block(group, tray, messages.first, 4 * words);
+  } else if (rank < words) {
+    reinterpret_cast<piece<4>*>(in_global_memory(tray))[rank] = {messages.word};
+    if (words <= preview_words)
+      wire_store(pipe.preview(rank), u64{preview_tag(seen.next())} << 32 | messages.word);
   }
   group.sync();
-  if (leads(group)) publish_tray(p, {peer, window.next(), count}, label);
+  if (leads(group)) publish_tray(p, {peer, seen.next(), messages.count}, label);
   return true;
 }
 

@@ -138,10 +138,19 @@ class drain_loop {
     constexpr bool by_thread = Scope == task_scope::thread;
     const u32 width = width_of<Scope>(group);
     worker<T> helper{q_, workspace_, 0};
-    while (cause == errc::ok) {
-      const next_tasks next = choose(group, width);
-      cause = next.cause;
-      if (cause != errc::ok) break;
+    if (cause != errc::ok) return cause;
+    for (;;) {
+      const u32 time = cycles();
+      const worker_view own = workspace_;
+      next_tasks next{};
+      // This also finds a lane that has left inside its task.
+      if (group.ballot(is_usual(own, width, time)) == group.mask) [[likely]] {
+        next = pop_stacked(group, own, width);
+      } else {
+        require_whole_group(group, q_.at.to);
+        next = choose(group, width, time);
+        if (next.cause != errc::ok) return next.cause;
+      }
       const padded<T> held = task_at(next.task);
       probe_deque(by_thread && (on_gpu || width != 1));
       group.sync();  // the tasks are out before pushes overwrite them
@@ -149,9 +158,7 @@ class drain_loop {
       helper.running_ = by_thread ? next.count : size_of(group);
       if (has_task) run(held.task, helper);
       group.sync();
-      require_whole_group(group, q_.at.to);
     }
-    return cause;
   }
 
   template <class Lanes, class Run>
@@ -162,7 +169,7 @@ class drain_loop {
     for (;;) {
       if (owns_workspace<task_scope::block>()) {
         const next_tasks next =
-            first == errc::ok ? choose(group, 1) : next_tasks{first, 0, nullptr};
+            first == errc::ok ? choose(group, 1, cycles()) : next_tasks{first, 0, nullptr};
         if (next.cause == errc::ok) probe_deque(false);
         if (leads(group)) {
           task = next.task;
@@ -190,7 +197,7 @@ class drain_loop {
   template <task_scope Scope, class Lanes>
   USHER_INLINE errc close(Lanes group, errc outcome) {
     if (owns_workspace<Scope>()) {
-      errc cause = empty_outbox(group, q_, workspace_, false);
+      errc cause = empty_outbox<stride>(group, q_, workspace_, false);
       if (cause == errc::ok) cause = close_workspace(group, q_, workspace_);
       if (cause != errc::ok) stop(q_.at.to, cause, workspace_.culprit);
     }
@@ -198,30 +205,43 @@ class drain_loop {
     return outcome;
   }
 
-  /// Pops the next tasks. The usual way through touches only the workspace, and has few steps that
-  /// depend on one another: each waits its turn behind the arithmetic of other warps' tasks.
-  template <class Lanes>
-  USHER_INLINE next_tasks choose(Lanes group, u32 width) {
-    const u32 time = cycles();
-    const bool due = time - last_tick_ > tick_cycles;
-    worker_view own = workspace_;
+  /// Whether the next tasks are on the stack, with nothing else to see to. That way touches only
+  /// the workspace, and has few steps: each waits its turn behind the arithmetic of other warps'
+  /// tasks.
+  [[nodiscard]] USHER_INLINE bool is_usual(const worker_view& own, u32 width, u32 time) const {
     // The largest stack that needs no upkeep. An empty one needs it, and wraps below.
-    const u32 most = due ? 0 : probe_ == 0 ? short_backlog(width) : spill_level(stride);
-    if (any_of(group, (own.inbox | own.outbox) != 0 || own.count - 1 >= most)) {
-      if (any_of(group, needs_upkeep(own, width) || (due && leads(group)))) {
-        const upkeep_reasons why{due, keeps(own, width, time - last_tick_), probed_deque()};
-        if (due) {
-          last_tick_ = time;
-          batches_ = 0;
-        }
-        const errc cause = run_upkeep<stride>(group, q_, workspace_, width, why);
-        if (cause != errc::ok) return {cause, 0, nullptr};
-        own = workspace_;
+    const u32 most = probe_ == 0 ? short_backlog(width) : spill_level(stride);
+    return (own.inbox | own.outbox) == 0 && own.count - 1 < most && !is_tick_due(time);
+  }
+
+  [[nodiscard]] USHER_INLINE bool is_tick_due(u32 time) const {
+    return time - last_tick_ > tick_cycles;
+  }
+
+  /// Does what upkeep is due, and pops the next tasks.
+  template <class Lanes>
+  USHER_INLINE next_tasks choose(Lanes group, u32 width, u32 time) {
+    const bool due = is_tick_due(time);
+    worker_view own = workspace_;
+    bring_on_probe();
+    if (any_of(group, needs_upkeep(own, width) || (due && leads(group)))) {
+      const auto why =
+          upkeep_reasons::of(due, keeps(own, width, time - last_tick_), probed_deque());
+      if (due) {
+        last_tick_ = time;
+        batches_ = 0;
       }
-      bring_on_probe();
-      if (own.inbox != 0) return pop_kept(group, own, width);
+      const errc cause = run_upkeep<stride>(group, q_, workspace_, width, why);
+      if (cause != errc::ok && cause != errc::retry) return {cause, 0, nullptr};
+      probe_ = 0;
+      if (cause == errc::retry) {
+        last_tick_ = cycles();
+        batches_ = 1;  // it has just seen empty deques, so its task need not wait for a probe
+      }
+      own = workspace_;
+      group.sync();
     }
-    return pop_stacked(group, own, width);
+    return own.inbox != 0 ? pop_kept(group, own, width) : pop_stacked(group, own, width);
   }
 
   /// Sharing costs more than a short task, so a stack may hold this many between ticks.
@@ -237,19 +257,20 @@ class drain_loop {
     return (probe_ == 0 || is_overdue) && larger(own.count, own.inbox) > most ? most : 0;
   }
 
-  /// Whether a deque could use the worker's surplus, the stack and inbox are empty or one is too
-  /// full, the inbox's turn is over, or the outbox has tasks.
+  /// Whether a deque could use the worker's surplus, the stack and inbox are empty, a box is too
+  /// full, the inbox's turn is over, or the outbox should go early.
   [[nodiscard]] USHER_INLINE bool needs_upkeep(const worker_view& own, u32 width) const {
     return (probe_ == 0 && (own.count > short_backlog(width) || own.inbox >= 2 * width)) ||
            (own.inbox != 0 ? own.turn : own.count) == 0 || own.count > spill_level(stride) ||
-           own.inbox > inbox_spill_level(stride) || own.outbox != 0;
+           own.inbox > inbox_spill_level(stride) || own.outbox + width > outbox_capacity(stride) ||
+           sends_early(own, width);
   }
 
+  /// The group has met since each lane read its `own` view.
   template <class Lanes>
   USHER_INLINE next_tasks pop_stacked(Lanes group, const worker_view& own, u32 width) {
     const u32 count = smaller(own.count, width);
     const u32 mine = own.bottom + smaller(own.count - count + rank_in(group), own.count - 1);
-    group.sync();
     if (leads(group)) {
       workspace_.count = own.count - count;
       workspace_.tasks_run = own.tasks_run + count;

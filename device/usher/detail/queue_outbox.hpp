@@ -80,7 +80,8 @@ USHER_INLINE u32 sole_destination(Lanes group, outbox_view box) {
   // Eight at a time, so that a warp reads them all with one load. The shift drops the bytes past
   // the count, which are the high ones.
   for (u32 i = 8 * rank_in(group); i < box.count && differences == 0; i += 8 * size_of(group)) {
-    const auto eight = bit_cast<u64>(*reinterpret_cast<const piece<8>*>(box.destinations() + i));
+    const piece<8> read = *reinterpret_cast<const piece<8>*>(box.destinations() + i);
+    const auto eight = bit_cast<u64>(read);
     differences |= (eight ^ first * 0x0101'0101'0101'0101U) << 8 * (8 - smaller(box.count - i, 8U));
   }
   return any_of(group, differences != 0) ? sent_on : first;
@@ -115,14 +116,31 @@ USHER_OUTLINE reply send_as_run(Lanes group, const queue_port& q, outbox_view bo
   return {cause == errc::full ? errc::ok : cause, 0, sent};
 }
 
-/// Sends a few tasks for one destination as a tray of their own, which is the quickest way. Each
-/// lane brings the destination of one of them.
+/// While other workers are busy they fill the trays. With few left, waiting for them only costs
+/// time.
+USHER_INLINE bool is_urgent(u64 activity) { return static_cast<u32>(activity) < 16; }
+
+/// Sends a worker's last few tasks as a tray of their own, if they are urgent and all for one pipe.
 template <class Lanes>
-USHER_INLINE bool try_send_at_once(Lanes group, const queue_port& q, outbox_view box, u32 to,
-                                   const pipe_port& p, pipe_status news) {
-  return box.count <= smaller(size_of(group), p.shape.per_tray()) &&
-         all_of(group, to == from_leader(group, to)) && to != p.me && news.reaches(to) &&
-         try_send_tray(group, p, peer_of(to, p.me), box.tasks().base, box.count, q.round);
+USHER_OUTLINE bool try_send_at_once(Lanes group, const queue_port& q, outbox_view box) {
+  // These loads all overlap. Each lane has the destination of one task, and the window of one peer.
+  const u32 rank = rank_in(group);
+  const u32 to = box.destinations()[smaller(rank, box.count - 1)];
+  const char* tasks = box.tasks().base;
+  const short_run run{tasks, box.count, word_of(group, tasks, box.count * q.stride)};
+  const u64 activity = load(&q.state().activity);
+  const u64 window = load(&pipes_of(q, 0).sending(rank).window);
+  const pipe_status news = read_pipe_status(group, q);
+  const pipe_port p = pipes_of(q, news.plan);
+  if (!all_of(group, to == from_leader(group, to) && to != p.me && news.reaches(to) &&
+                         is_urgent(activity) && q.staging != 0 &&
+                         box.count <= p.shape.per_tray())) {
+    return false;
+  }
+  const u32 peer = peer_of(to, p.me);
+  const u64 seen = is_full_warp(group) ? group.shuffle(window, peer)
+                                       : from_leader(group, load(&p.sending(peer).window));
+  return try_send_tray(group, p, peer, {seen}, run, q.round);
 }
 
 /// Sends the tasks in the outbox. The caller then empties it, and notes that it `used_pipes` if the
@@ -133,16 +151,11 @@ USHER_OUTLINE reply send_outbox(Lanes group, const queue_port& q, outbox_view bo
   const reply run =
       box.count > outbox_capacity(q.stride) / 2 ? send_as_run(group, q, box) : reply{};
   if (run.code != errc::ok || (run.value == box.count && !is_last)) return run;
-  // While others are busy they fill the trays. With few left, waiting for them only costs time.
-  constexpr u32 few_units = 16;
-  const u32 units = is_last ? static_cast<u32>(load(&q.state().activity)) : few_units;
-  const u32 one_destination = box.destinations()[smaller(rank_in(group), box.count - 1)];
+  const u64 activity = is_last ? load(&q.state().activity) : never;
   const pipe_status news = read_pipe_status(group, q);
   if (news.plan == 0 || q.staging == 0) return {pool_outbox(group, q, box), 0, run.value};
   const pipe_port p = pipes_of(q, news.plan);
-  const bool is_urgent = from_leader(group, units) < few_units;
-  if (is_urgent && try_send_at_once(group, q, box, one_destination, p, news))
-    return {errc::ok, 0, 1};
+  const bool flushes = is_urgent(from_leader(group, activity));
 
   bool is_left = false;
   // What did not fit into a full outbox may lie in part-filled trays, which only lingering ships.
@@ -158,21 +171,24 @@ USHER_OUTLINE reply send_outbox(Lanes group, const queue_port& q, outbox_view bo
     used_pipes = used_pipes || has_pipe;
     is_left = is_left || pending || (to != sent_on && !has_pipe);
   }
-  if (is_urgent) flush_trays(group, q, news.plan);
+  if (flushes) flush_trays(group, q, news.plan);
   group.sync();
   const u64 lingers = any_of(group, used_pipes) ? 1 : 0;
   return {any_of(group, is_left) ? pool_outbox(group, q, box) : errc::ok, 0, lingers};
 }
 
 /// Sends and empties the outbox, if it has tasks. Inside a task, all running lanes must be here.
-template <class Lanes>
+template <u32 Stride, class Lanes>
 USHER_INLINE errc empty_outbox(Lanes group, const queue_port& q, workspace& own, bool is_last) {
-  const u32 count = smaller(own.outbox, outbox_capacity(q.stride));
+  const u32 count = smaller(own.outbox, outbox_capacity(Stride));
   if (count == 0) return errc::ok;
-  // The end of a budget must lose no task, so the outbox may then overdraw the capacity.
-  const bool is_leaving = own.deadline != never && now() >= own.deadline;
-  const outbox_view box{own.memory, count, is_leaving ? sender::hand_back : sender::worker};
-  const reply sent = send_outbox(group, q, box, is_last);
+  reply sent{errc::ok, 0, 1};
+  if (!is_last || count > size_of(group) || !try_send_at_once(group, q, {own.memory, count})) {
+    // The end of a budget must lose no task, so the outbox may then overdraw the capacity.
+    const bool is_leaving = own.deadline != never && now() >= own.deadline;
+    const outbox_view box{own.memory, count, is_leaving ? sender::hand_back : sender::worker};
+    sent = send_outbox(group, q, box, is_last);
+  }
   edit(group, [&] {
     if (sent.code == errc::ok) own.outbox = 0;
     if (sent.value != 0) own.used_pipes = true;

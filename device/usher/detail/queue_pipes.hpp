@@ -20,9 +20,10 @@ inline constexpr u64 overflow_time = 300'000;
 
 template <class Lanes>
 USHER_INLINE pipe_status read_pipe_status(Lanes group, const queue_port& q) {
+  const u32 me = q.at.to.self->channel_index;  // first, so that the two loads overlap
   const line seen = load(&q.state().pipes);
   const pipe_status news{from_leader(group, seen.first), from_leader(group, seen.second)};
-  return news.reaches(q.at.to.self->channel_index) ? news : pipe_status{};
+  return news.reaches(me) ? news : pipe_status{};
 }
 
 USHER_INLINE pipe_port pipes_of(const queue_port& q, u64 packed_plan) {
@@ -168,23 +169,29 @@ USHER_INLINE errc send_directed(Lanes present, const queue_port& q, u32 destinat
   return send_each(alike, q, task, {0, destination, sender::worker, false, 0});
 }
 
-/// Adds a unit of activity, under a credit for the round of this tray. Returns `cancelled`, with no
-/// unit added, if that round is over.
-USHER_OUTLINE reply cover_tray(const queue_port& q, claimed_tray tray, u32 tray_bits) {
-  queue_state& state = q.state();
-  if (fetch_add(&state.activity, u64{1}) >= one_credit &&
-      tray.head.has_label(load(&state.credit_round))) {
-    // The arbiter sees no tray, and must not take a long exchange of them for a stall.
-    if ((tray.position >> tray_bits) % 64 != 63) return {};
-    return {post_to_queue(q.at.to, queue_post::progress, 0)};
-  }
-  const reply answer = call(q.at.to, queue_op::wake, {0, tray.head.bits}, memory_order::relaxed);
+/// Gets a credit for the round of a tray, to go with the caller's new unit of activity. If that
+/// round is over, it gives the unit up and returns `cancelled`.
+USHER_OUTLINE reply wake_for_tray(const queue_port& q, tray_head tray) {
+  const reply answer = call(q.at.to, queue_op::wake, {0, tray.bits}, memory_order::relaxed);
   if (answer.code == errc::ok) {
     gain_credit(q, static_cast<u32>(answer.value), 0);
     return {};
   }
   const errc cause = release_activity(q, 1, 0);
   return cause == errc::ok || answer.code != errc::cancelled ? answer : reply{cause};
+}
+
+/// Adds a unit of activity, under a credit for the round of this tray, or fails as `wake_for_tray`.
+template <class Lanes>
+USHER_INLINE reply cover_tray(Lanes group, const queue_port& q, queue_state& state,
+                              claimed_tray tray, u32 tray_bits) {
+  const bool has_credit = leads(group) && fetch_add(&state.activity, u64{1}) >= one_credit &&
+                          tray.head.has_label(load(&state.credit_round));
+  if (!any_of(group, has_credit))
+    return by_leader(group, [&] { return wake_for_tray(q, tray.head); });
+  // The arbiter sees no tray, and must not take a long exchange of them for a stall.
+  if ((tray.position >> tray_bits) % 64 != 63) return {};
+  return {by_leader(group, [&] { return post_to_queue(q.at.to, queue_post::progress, 0); })};
 }
 
 /// Passes on a tray of a round that began after the caller's. That round's workers will find its
@@ -199,21 +206,39 @@ USHER_OUTLINE errc pool_tray(Lanes group, const queue_port& q, const pipe_port& 
   return by_leader(group, [&] { return release_activity(q, 1, 0); });
 }
 
-/// Takes a tray, if one has arrived, and has `unload(tasks, count)` store its tasks. On `ok` the
-/// caller holds a new unit of activity. Returns `retry` if there was no tray of its round.
+/// A poller's patience: for some more `readings`, unless it hears that its round is not running.
+struct while_running {
+  const u64* status;
+  u32 round;
+  u32 readings;
+
+  USHER_INLINE bool operator()() {
+    const queue_status news = unpack_queue_status(load(status));
+    return readings-- != 0 && news.round == round && is_running(news.phase);
+  }
+};
+
+/// Takes a tray, if one has arrived, and has `unload(tasks, count)` store its tasks, which are null
+/// if they have landed already. On `ok` the caller holds a new unit of activity. Returns `retry` if
+/// there was no tray of its round.
 template <class Lanes, class Unload>
-USHER_INLINE reply take_tray(Lanes group, const queue_port& q, u64 plan, u32 tries, Unload unload) {
+USHER_INLINE reply take_tray(Lanes group, const queue_port& q, u64 plan, char* landing,
+                             u32 more_readings, Unload unload) {
   const pipe_port p = pipes_of(q, plan);
-  const claimed_tray tray = claim_tray(group, p, cycles() >> 4, tries);
+  queue_state& state = q.state();
+  const u32 round = q.round;
+  const claimed_tray tray = claim_tray(group, p, {cycles() >> 4, 0, landing},
+                                       while_running{&state.status, round, more_readings});
   if (tray.head.bits == 0) return {errc::retry};
-  const reply cover = by_leader(group, [&] { return cover_tray(q, tray, p.shape.tray_bits); });
+  const reply cover = cover_tray(group, q, state, tray, p.shape.tray_bits);
   errc cause = cover.code;
-  if (cause == errc::ok && !tray.head.has_label(q.round)) {
+  if (cause == errc::ok && !tray.head.has_label(round)) {
     cause = pool_tray(group, q, p, tray);
     return {cause == errc::ok ? errc::retry : cause};
   }
   if (cause == errc::ok)
-    cause = unload(task_ring{const_cast<char*>(tray.messages(p))}, tray.count(p));
+    cause =
+        unload(tray.has_landed() ? nullptr : const_cast<char*>(tray.messages(p)), tray.count(p));
   if (cause != errc::ok && cause != errc::cancelled) return {cause, cover.extra};
   free_tray(group, p, tray);
   return {cause == errc::ok ? cause : errc::retry};

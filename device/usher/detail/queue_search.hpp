@@ -91,20 +91,22 @@ USHER_INLINE errc keep_one_unit(Lanes group, const queue_port& q, errc taken) {
 /// Adds a tray to an inbox that is at most half full. Returns `retry` if nothing was to be had.
 template <class Lanes>
 USHER_INLINE errc take_from_pipes(Lanes group, const queue_port& q, workspace& own, u64 plan,
-                                  u32 tries) {
-  const reply answer = take_tray(group, q, plan, tries, [&](task_ring tasks, u32 count) {
-    if (own.inbox == 0) {
-      copy_block(group, own.memory + stack_bytes, tasks.base, count * q.stride);
-    } else {
-      copy_tasks(group, inbox_of(own).after(own.inbox), tasks, count, q.stride);
-    }
-    edit(group, [&] {
-      if (own.inbox == 0) own.inbox_bottom = 0;
-      own.inbox += count;
-      own.used_pipes = true;
-    });
-    return errc::ok;
-  });
+                                  u32 more_readings) {
+  char* const landing = own.inbox == 0 ? own.memory + stack_bytes : nullptr;
+  const reply answer =
+      take_tray(group, q, plan, landing, more_readings, [&](char* tasks, u32 count) {
+        if (own.inbox != 0) {
+          copy_tasks(group, inbox_of(own).after(own.inbox), {tasks}, count, q.stride);
+        } else if (tasks != nullptr) {
+          copy_block(group, own.memory + stack_bytes, tasks, count * q.stride);
+        }
+        edit(group, [&] {
+          if (own.inbox == 0) own.inbox_bottom = 0;
+          own.inbox += count;
+          own.used_pipes = true;
+        });
+        return errc::ok;
+      });
   if (answer.extra != 0) edit(group, [&] { own.culprit = answer.extra; });
   return answer.code;
 }
@@ -173,34 +175,46 @@ USHER_INLINE u32 idle_nap(Lanes group, const workspace& own, u32 rounds, queue_l
   const u32 longest = is_alert(own, rounds)                     ? 1
                       : any_of(group, work == queue_load::none) ? 5
                       : looks_for_others(own)                   ? 8
+                      : own.has_pipes && own.is_spare           ? 64
                                                                 : 32;
   return smaller(rounds + 1, longest) * 200;
 }
 
-/// Waits until the workspace has a task, or there is a reason to stop.
+/// How much longer an idle worker watches an empty pipe. A tray that arrives between two pollers'
+/// turns has to wait. So while a regular worker is idle too, a spare one stays for about a tick.
+USHER_INLINE u32 readings_for(const workspace& own, u32 rounds, queue_load work) {
+  if (!on_gpu || rounds <= 1) return 0;
+  return own.is_spare && work == queue_load::light ? 64 : 8;
+}
+
+/// Waits until the workspace has a task, or there is a reason to stop. In place of `ok` it returns
+/// `retry` if it had to wait, and so has lately looked at the round's status.
 template <class Lanes>
 USHER_OUTLINE errc find_work(Lanes group, const queue_port& q, workspace& own, u32 width) {
   if (const errc cause = go_idle(group, q, own); cause != errc::ok) return cause;
-  for (waiter wait;;) {
+  waiter wait;
+  for (;;) {
     const bool stood_by =
         own.is_spare && !own.has_pipes && !is_alert(own, wait.rounds()) && stand_by(group, q, own);
+    const u32 start = cycles();
+    const queue_load work = q.work();
     const u64 plan = own.has_pipes ? read_pipe_status(group, q).plan : 0;
     errc cause = errc::retry;
     if (plan != 0)
-      cause = take_from_pipes(group, q, own, plan, on_gpu && wait.rounds() > 1 ? 8 : 1);
+      cause = take_from_pipes(group, q, own, plan, readings_for(own, wait.rounds(), work));
     if (cause == errc::ok) break;
     if (cause != errc::retry) return cause;
     const bool is_held = plan != 0 && is_held_for_pipes(group, q);
     const u64 status = load(&q.state().status);  // early, to overlap the look at the deques
-    const queue_load work = q.work();
     if (take_from_deques(group, q, own, width, wait.rounds(), is_held)) break;
     // The acquire pairs with the store_release in refresh_status or watch_for_end.
     if (all_of(group, q.is_finished_by(status)) &&
         all_of(group, q.is_finished_by(load_acquire(&q.state().status)))) {
       return errc::finished;
     }
-    if (any_of(group, is_past_round(q, status)) || stood_by || wait.rounds() % 4 == 0 ||
-        (!on_gpu && wait.rounds() > 64)) {
+    const bool has_polled_long = on_gpu && cycles() - start > tick_cycles / 4;
+    if (any_of(group, is_past_round(q, status) || has_polled_long) || stood_by ||
+        wait.rounds() % 4 == 0 || (!on_gpu && wait.rounds() > 64)) {
       cause = check_round(group, q, own, idle_slack);
       if (cause == errc::ok && plan != 0) cause = tend_pipes(group, q, plan);
       if (cause != errc::ok) return cause;
@@ -215,7 +229,7 @@ USHER_OUTLINE errc find_work(Lanes group, const queue_port& q, workspace& own, u
     own.busy = true;
     start_turn(own, width);
   });
-  return errc::ok;
+  return wait.rounds() == 0 ? errc::ok : errc::retry;
 }
 
 }  // namespace usher::detail

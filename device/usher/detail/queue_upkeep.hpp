@@ -62,7 +62,7 @@ USHER_INLINE errc serve_pipes(Lanes group, const queue_port& q, workspace& own) 
   if (plan == 0) return errc::ok;
   errc cause = tend_pipes(group, q, plan);
   if (cause != errc::ok || own.inbox > own.inbox_size / 2U) return cause;
-  return keep_one_unit(group, q, take_from_pipes(group, q, own, plan, 1));
+  return keep_one_unit(group, q, take_from_pipes(group, q, own, plan, 0));
 }
 
 /// A busy worker's periodic duties.
@@ -112,18 +112,29 @@ USHER_INLINE errc share_new_tasks(Lanes group, const queue_port& q, workspace& o
   return tick_is_due || has_surplus ? share_with_host(group, q, own, width) : errc::ok;
 }
 
-/// Why a worker came to `run_upkeep`, as its leader saw it.
+/// What a worker's first tasks after idling send is often awaited, and its next task may be long.
+USHER_INLINE bool sends_early(const worker_view& own, u32 width) {
+  return own.outbox != 0 && own.tasks_run <= width;
+}
+
+/// Why a worker came to `run_upkeep`. It is one word, since it is held across the deepest calls.
 struct upkeep_reasons {
-  bool tick_is_due;
-  u32 keeps;  // if not zero, the worker has more tasks than this, and `deque` may be empty
-  u32 deque;
+  u32 bits;
+
+  /// If `keeps` is not zero, the worker has more tasks than that, and `deque` may be empty.
+  USHER_INLINE static upkeep_reasons of(bool tick_is_due, u32 keeps, u32 deque) {
+    return {deque << 16 | keeps << 1 | (tick_is_due ? 1 : 0)};
+  }
+  [[nodiscard]] USHER_INLINE bool tick_is_due() const { return bits % 2 != 0; }
+  [[nodiscard]] USHER_INLINE u32 keeps() const { return (bits & 0xffff) >> 1; }
+  [[nodiscard]] USHER_INLINE u32 deque() const { return bits >> 16; }
 };
 
-/// Leaves the workspace with a task to run, or returns the reason to stop. It does what is due, in
-/// this order: ends the inbox's turn, sends the outbox, feeds an empty deque, spills a full stack,
-/// and looks for work if none is left. The outbox goes early, since a worker must not go idle with
-/// tasks of this round in it. This is inline and its steps are not: a kernel needs the registers of
-/// its deepest chain of calls, added up.
+/// Leaves the workspace with a task to run, or returns the reason to stop, as `find_work` does. It
+/// does what is due, in this order: ends the inbox's turn, sends the outbox, feeds an empty deque,
+/// spills a full stack, and looks for work if none is left. The outbox goes early, since a worker
+/// must not go idle with tasks of this round in it. This is inline and its steps are not: a kernel
+/// needs the registers of its deepest chain of calls, added up.
 template <u32 Stride, class Lanes>
 USHER_INLINE errc run_upkeep(Lanes group, const queue_port& q, workspace& own, u32 width,
                              upkeep_reasons why) {
@@ -136,20 +147,21 @@ USHER_INLINE errc run_upkeep(Lanes group, const queue_port& q, workspace& own, u
     own.count = stacked;
     own.peak = peak;
   });
-  const bool due = group.ballot(why.tick_is_due && leads(group)) != 0;
-  const u32 keeps = from_leader(group, why.keeps);
+  why.bits = from_leader(group, why.bits);
+  const bool due = why.tick_is_due();
 
   if (has_directed) {
     errc cause = kept != 0 && own.turn == 0 ? end_turn(group, q, own, width) : errc::ok;
     const bool is_last = own.count + own.inbox == 0;
     const bool is_full = own.outbox + width > outbox_capacity(Stride);
-    if (cause == errc::ok && (is_full || ((due || is_last) && !carries_outbox(group, own))))
-      cause = empty_outbox(group, q, own, is_last);
+    const bool is_time = due || is_last || sends_early(own, width);
+    if (cause == errc::ok && (is_full || (is_time && !carries_outbox(group, own))))
+      cause = empty_outbox<Stride>(group, q, own, is_last);
     if (cause == errc::ok && own.inbox > inbox_spill_level(Stride))
       cause = spill_inbox(group, q, own);
     if (cause != errc::ok) return cause;
   }
-  if (keeps != 0) share_locally(group, q, own, why.deque, keeps);
+  if (why.keeps() != 0) share_locally(group, q, own, why.deque(), why.keeps());
   if (own.count > spill_level(Stride)) {
     const u32 excess = own.count - stack / 2;
     const errc cause = spill(group, q, stack_of(own), excess, sender::worker, false);
@@ -162,8 +174,10 @@ USHER_INLINE errc run_upkeep(Lanes group, const queue_port& q, workspace& own, u
   if (due && own.busy) {
     if (const errc cause = check_round(group, q, own, busy_slack); cause != errc::ok) return cause;
   }
-  if (const errc cause = find_work(group, q, own, width); cause != errc::ok) return cause;
-  return share_new_tasks(group, q, own, width, due);
+  const errc found = find_work(group, q, own, width);
+  if (found != errc::ok && found != errc::retry) return found;
+  const errc cause = share_new_tasks(group, q, own, width, due && found == errc::ok);
+  return cause == errc::ok ? found : cause;
 }
 
 /// Makes the warp a worker. The workspace is left without memory if the round or the budget ended

@@ -24,7 +24,8 @@ struct alignas(16) worker_view {
 
 /// The counts of a workspace, in memory that the block shares. A running task only adds to `count`,
 /// `inbox` and `outbox`. It may leave `count` past the capacity, having sent what did not fit
-/// elsewhere; run_upkeep cuts it back. All else that changes them goes through `edit`.
+/// elsewhere; run_upkeep cuts it back. All else that changes them is the leader's work, mostly
+/// through `edit`.
 struct workspace : worker_view {
   u64 deadline;
   u16 stack_size;  // the capacities, which spare a division by the stride
