@@ -6,7 +6,6 @@
 #pragma once
 
 #include <limits>
-#include <numeric>
 
 #include "graph/pieces.hpp"
 
@@ -232,8 +231,8 @@ class by_mailbox {
   [[nodiscard]] double first_reach(const network<Distance>& whole) const {
     if (whole.weights.empty() || local_rounds_ != 1) return std::numeric_limits<double>::infinity();
     const auto edges = static_cast<double>(whole.weights.size());
-    const double mean = std::accumulate(whole.weights.begin(), whole.weights.end(), 0.0) / edges;
-    return std::max(mean * cut_.vertices() / edges, std::numeric_limits<double>::min());
+    return std::max(whole.mean_weight() * cut_.vertices() / edges,
+                    std::numeric_limits<double>::min());
   }
 
   const pieces<Distance>& cut_;

@@ -143,7 +143,7 @@ int main(int argc, char** argv) {
   app.count("--grid", wanted.grid, 1, 16'384, "A square grid with this side");
   app.text("--file", wanted.file, "A Matrix Market coordinate file");
   app.count("--source", wanted.source, 0, graph::most_edges, "The first vertex, counted from 0");
-  app.text("--method", wanted.method, "mailbox works in phases, and queue without");
+  app.text("--method", wanted.method, "mailbox works in phases, and queue by tasks");
   app.allow_processes();
   app.validate([&] { whole = load(wanted); });
   return app.main(argc, argv, [&](sample::run& run) {

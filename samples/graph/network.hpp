@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,12 @@ struct network {
   std::vector<Distance> weights;  // empty if each edge counts as one hop
 
   [[nodiscard]] u32 vertices() const { return static_cast<u32>(starts.size() - 1); }
+
+  /// Of a graph that has weights.
+  [[nodiscard]] double mean_weight() const {
+    return std::accumulate(weights.begin(), weights.end(), 0.0) /
+           static_cast<double>(weights.size());
+  }
 };
 
 template <class Distance>

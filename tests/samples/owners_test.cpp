@@ -69,17 +69,28 @@ TEST_CASE("graph reads each sort of Matrix Market file") {
            " 2\t2 1 \r\n1 2 .5") == figures{2, 0.5, 0.5});
 }
 
-TEST_CASE("graph goes on through phases in which all its news is held back") {
+TEST_CASE("graph goes on through phases and rounds in which all its news is held back") {
+  const std::string method = GENERATE("mailbox", "queue");
   // Each vertex has its own party. The loops weigh nothing, and so make the first reach short.
-  const auto with_weight = [](const std::string& weight) {
+  const auto with_weight = [&](const std::string& weight) {
     std::string entries = "3 3 32\n1 2 " + weight + "\n2 3 " + weight + "\n";
     for (int loop = 0; loop < 30; ++loop) entries += "1 1 0\n";
-    return figures_of(matrix_file{matrix("real general", entries)}.search());
+    return figures_of(matrix_file{matrix("real general", entries)}.search() + " --method " +
+                      method);
   };
   CHECK(with_weight("1000000") == std::vector<double>{3, 2e6, 3e6});
   CHECK(with_weight("0") == std::vector<double>{3, 0, 0});
   // The mean of these rounds to zero.
   CHECK(with_weight("5e-324") == std::vector<double>{3, 2 * 5e-324, 3 * 5e-324});
+}
+
+TEST_CASE("graph's queue follows ways that take several rounds") {
+  // A path of 2,000 edges, back and forth between the parties, and a heavy edge beside it.
+  std::string entries = "2001 2001 2001\n1 2001 5000\n";
+  const auto vertex = [](int step) { return std::to_string(step % 3 * 667 + step / 3 + 1); };
+  for (int step = 0; step < 2000; ++step) entries += vertex(step) + " " + vertex(step + 1) + " 2\n";
+  CHECK(figures_of(matrix_file{matrix("real general", entries)}.search() + " --method queue") ==
+        std::vector<double>{2001, 4000, 2000 * 2001});
 }
 
 TEST_CASE("graph names what is wrong with a file or a flag") {
