@@ -31,6 +31,7 @@ struct card_graph {
   uint4* frontiers[2];
   uint32_t* counts;
   uint32_t lanes;
+  uint32_t pace;  // if not zero, a vertex waits until its distance is at most this much a level
 
   /// Lists the vertices that are `reached`. The trips to memory for all of them overlap.
   template <uint32_t Count>
@@ -60,6 +61,7 @@ struct card_graph {
 
   __device__ void expand(uint4 piece, uint32_t lane, uint32_t level) const {
     const uint32_t distance = weights == nullptr ? level - 1 : __ldcg(&best[piece.x]);
+    const bool waits = pace != 0 && distance > level * pace;
     for (uint32_t first = piece.y + lane; first < piece.z; first += 4 * lanes) {
       uint32_t to[4];
       uint32_t way[4];
@@ -70,12 +72,16 @@ struct card_graph {
         way[k] = distance + (weights == nullptr ? 1 : __ldg(&weights[e]));
       }
       for (uint32_t k = 0; k < 4; ++k)
-        known[k] = first + k * lanes < piece.z ? __ldcg(&best[to[k]]) : 0;
+        known[k] = !waits && first + k * lanes < piece.z ? __ldcg(&best[to[k]]) : 0;
       for (uint32_t k = 0; k < 4; ++k) {
         if (way[k] < known[k]) known[k] = atomicMin(&best[to[k]], way[k]);
       }
       bool reached[4];
       for (uint32_t k = 0; k < 4; ++k) reached[k] = way[k] < known[k];
+      if (waits) {
+        to[0] = piece.x;
+        reached[0] = first == piece.y;
+      }
       if (reached[0] || reached[1] || reached[2] || reached[3]) list(to, reached, level + 1);
     }
   }
@@ -83,7 +89,8 @@ struct card_graph {
 
 __global__ void search_by_frontiers(card_graph g) {
   const auto grid = cooperative_groups::this_grid();
-  const uint32_t rank = blockIdx.x * blockDim.x + threadIdx.x;
+  // Neighbouring warps are in different blocks, so that a small frontier has the whole card.
+  const uint32_t rank = (threadIdx.x / 32 * gridDim.x + blockIdx.x) * 32 + threadIdx.x % 32;
   if (rank == 0) {
     g.best[0] = 0;
     g.list<1>({0}, {true}, 1);
@@ -167,7 +174,9 @@ timed_answer search_whole_card(const graph::network<uint32_t>& whole) {
   const auto weights = uploaded(whole.weights);
   const auto frontiers = zeroed_on_device<uint4>(2 * pieces);
   timed_answer fastest{1e9, {}};
-  for (const int blocks : {1, 2, 4, 8}) {
+  // On the grid, distances grow by about this part of the mean weight in each level.
+  const auto pace = static_cast<uint32_t>(whole.weights.empty() ? 0 : 0.455 * whole.mean_weight());
+  for (uint32_t attempt = 0; attempt < (pace == 0 ? 4 : 8); ++attempt) {
     const auto best = uploaded(std::vector(vertices, graph::unreached<uint32_t>));
     const auto listed = zeroed_on_device<uint32_t>(vertices);
     const auto counts = zeroed_on_device<uint32_t>(3 * count_spacing);
@@ -178,8 +187,9 @@ timed_answer search_whole_card(const graph::network<uint32_t>& whole) {
                        listed.get(),
                        {frontiers.get(), frontiers.get() + pieces},
                        counts.get(),
-                       whole.targets.size() > 8 * vertices ? 8U : 1U};
-    const double seconds = time_resident(search_by_frontiers, blocks, g);
+                       whole.targets.size() > 8 * vertices ? 8U : 1U,
+                       attempt < 4 ? 0 : pace};
+    const double seconds = time_resident(search_by_frontiers, 1 << attempt % 4, g);
     if (seconds < fastest.seconds) fastest = {seconds, downloaded(best, vertices)};
   }
   return fastest;
