@@ -79,10 +79,12 @@ USHER_INLINE claimed_tray poll_pipe(Lanes group, const pipe_port& p, u32 peer, u
     goes_on = found == 0 && all_of(group, may_go_on);
   }
 
-  const u32 ahead = 2 * rank_in(group) - mine.skipped;
-  u32* heads = p.head(peer, mine.position);
-  if (ahead < found) store(heads, static_cast<u32>(ready.first));
-  if (ahead + 1 < found) store(heads + 1, static_cast<u32>(ready.second));
+  if (found > 1) {
+    const u32 ahead = 2 * rank_in(group) - mine.skipped;
+    u32* heads = p.head(peer, mine.position);
+    if (ahead < found) store(heads, static_cast<u32>(ready.first));
+    if (ahead + 1 < found) store(heads + 1, static_cast<u32>(ready.second));
+  }
   group.sync();
   if (leads(group)) {
     const u32 kept = smaller(found, 1U);

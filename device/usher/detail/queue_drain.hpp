@@ -144,13 +144,15 @@ class drain_loop {
       const worker_view own = workspace_;
       next_tasks next{};
       // This also finds a lane that has left inside its task.
-      if (group.ballot(is_usual(own, width, time)) == group.mask) [[likely]] {
+      if (group.ballot(is_usual(own, width, time)) == group.mask) {
         next = pop_stacked(group, own, width);
       } else {
         require_whole_group(group, q_.at.to);
         next = choose(group, width, time);
-        if (next.cause != errc::ok) return next.cause;
       }
+      // Inside the branch, this makes ptxas 13.0 let the lanes drift apart in each task, which then
+      // takes 0.2 us longer.
+      if (next.cause != errc::ok) return next.cause;
       const padded<T> held = task_at(next.task);
       probe_deque(by_thread && (on_gpu || width != 1));
       group.sync();  // the tasks are out before pushes overwrite them

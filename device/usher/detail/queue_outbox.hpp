@@ -97,7 +97,7 @@ USHER_INLINE bool carries_outbox(Lanes group, const workspace& own) {
 /// Sends an outbox that is all for one pipe in bulk, until the pipe overflows. The tasks that went
 /// are marked `sent_on`, and the reply's value is their number.
 template <class Lanes>
-USHER_OUTLINE reply send_as_run(Lanes group, const queue_port& q, outbox_view box) {
+USHER_INLINE reply send_as_run(Lanes group, const queue_port& q, outbox_view box) {
   const u32 to = sole_destination(group, box);
   if (to >= max_participants || q.staging == 0) return {};
   const pipe_status news = read_pipe_status(group, q);

@@ -175,7 +175,7 @@ USHER_INLINE u32 idle_nap(Lanes group, const workspace& own, u32 rounds, queue_l
   const u32 longest = is_alert(own, rounds)                     ? 1
                       : any_of(group, work == queue_load::none) ? 5
                       : looks_for_others(own)                   ? 8
-                      : own.has_pipes && own.is_spare           ? 64
+                      : own.has_pipes && own.is_spare           ? 128
                                                                 : 32;
   return smaller(rounds + 1, longest) * 200;
 }
