@@ -61,7 +61,7 @@ class worker {
     // A pass has no branch and one address. That matters, since a warp makes as many passes as its
     // most fertile lane needs, and each waits until its stores have read their registers.
     USHER_NO_UNROLL
-    while (made < fits) {
+    do {
       const u32 before = made;
       const u32 position = detail::wrapped(bottom + first + before, capacity);
       const u32 straight = detail::smaller(fits - before, capacity - position);
@@ -71,7 +71,7 @@ class worker {
           new (stack + position + k) detail::padded<T>{make(static_cast<int>(before + k))};
       }
       made = before + detail::smaller(straight, pushes_in_pass);
-    }
+    } while (made < fits);
     guard.dismiss();
     if (fits == static_cast<u32>(count)) return;
     if (fits == 0) detail::block::fetch_add(&workspace_->count, 0 - asked);

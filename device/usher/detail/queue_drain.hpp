@@ -150,8 +150,8 @@ class drain_loop {
         require_whole_group(group, q_.at.to);
         next = choose(group, width, time);
       }
-      // Inside the branch, this makes ptxas 13.0 let the lanes drift apart in each task, which then
-      // takes 0.2 us longer.
+      // Not inside the branch: ptxas 13.0 then puts a YIELD into the task's own branches, and the
+      // lanes drift apart. A short task takes up to 0.2 us longer.
       if (next.cause != errc::ok) return next.cause;
       const padded<T> held = task_at(next.task);
       probe_deque(by_thread && (on_gpu || width != 1));
@@ -208,8 +208,7 @@ class drain_loop {
   }
 
   /// Whether the next tasks are on the stack, with nothing else to see to. That way touches only
-  /// the workspace, and has few steps: each waits its turn behind the arithmetic of other warps'
-  /// tasks.
+  /// the workspace, and has few steps: each waits behind the arithmetic of other warps' tasks.
   [[nodiscard]] USHER_INLINE bool is_usual(const worker_view& own, u32 width, u32 time) const {
     // The largest stack that needs no upkeep. An empty one needs it, and wraps below.
     const u32 most = probe_ == 0 ? short_backlog(width) : spill_level(stride);
@@ -227,22 +226,22 @@ class drain_loop {
     worker_view own = workspace_;
     bring_on_probe();
     if (any_of(group, needs_upkeep(own, width) || (due && leads(group)))) {
-      const auto why =
-          upkeep_reasons::of(due, keeps(own, width, time - last_tick_), probed_deque());
+      const auto why = upkeep_reasons::of(due, keeps(own, width, time - last_tick_), deque_);
       if (due) {
         last_tick_ = time;
         batches_ = 0;
       }
       const errc cause = run_upkeep<stride>(group, q_, workspace_, width, why);
-      if (cause != errc::ok && cause != errc::retry) return {cause, 0, nullptr};
+      if (cause != errc::ok) return {cause, 0, nullptr};
       probe_ = 0;
-      if (cause == errc::retry) {
+      if (workspace_.has_waited) {
         last_tick_ = cycles();
         batches_ = 1;  // it has just seen empty deques, so its task need not wait for a probe
       }
       own = workspace_;
       group.sync();
     }
+    deque_ = q_.random_deque(last_tick_ + batches_);
     return own.inbox != 0 ? pop_kept(group, own, width) : pop_stacked(group, own, width);
   }
 
@@ -265,7 +264,7 @@ class drain_loop {
     return (probe_ == 0 && (own.count > short_backlog(width) || own.inbox >= 2 * width)) ||
            (own.inbox != 0 ? own.turn : own.count) == 0 || own.count > spill_level(stride) ||
            own.inbox > inbox_spill_level(stride) || own.outbox + width > outbox_capacity(stride) ||
-           sends_early(own, width);
+           (own.outbox != 0 && workspace_.has_waited);
   }
 
   /// The group has met since each lane read its `own` view.
@@ -302,15 +301,11 @@ class drain_loop {
   USHER_INLINE void probe_deque(bool in_batches) {
     if (!in_batches) bring_on_probe();
     if (batches_++ % probe_interval != 0) return;
-    probe_ = static_cast<u32>(load(&q_.deque_at(probed_deque()).word));
+    probe_ = static_cast<u32>(load(&q_.deque_at(deque_).word));
   }
 
   USHER_INLINE void bring_on_probe() {
     batches_ = (batches_ + probe_interval - 1) & (0 - probe_interval);
-  }
-
-  [[nodiscard]] USHER_INLINE u32 probed_deque() const {
-    return q_.random_deque(last_tick_ + (batches_ - 1) / probe_interval);
   }
 
   USHER_INLINE static const padded<T>& task_at(char* address) {
@@ -321,7 +316,8 @@ class drain_loop {
   workspace& workspace_;
   u32 last_tick_ = cycles();
   u32 batches_ = 0;  // run since that tick, or more by `bring_on_probe`
-  // The low half of the word of `probed_deque`, which is zero if that was empty.
+  u32 deque_ = 0;    // the one that it probes, until it next leaves the usual way
+  // The low half of that deque's word, which is zero if it was empty.
   u32 probe_ = 1;
 };
 

@@ -187,8 +187,7 @@ USHER_INLINE u32 readings_for(const workspace& own, u32 rounds, queue_load work)
   return own.is_spare && work == queue_load::light ? 64 : 8;
 }
 
-/// Waits until the workspace has a task, or there is a reason to stop. In place of `ok` it returns
-/// `retry` if it had to wait, and so has lately looked at the round's status.
+/// Waits until the workspace has a task, or there is a reason to stop.
 template <class Lanes>
 USHER_OUTLINE errc find_work(Lanes group, const queue_port& q, workspace& own, u32 width) {
   if (const errc cause = go_idle(group, q, own); cause != errc::ok) return cause;
@@ -227,9 +226,10 @@ USHER_OUTLINE errc find_work(Lanes group, const queue_port& q, workspace& own, u
   }
   edit(group, [&] {
     own.busy = true;
+    own.has_waited = wait.rounds() != 0;
     start_turn(own, width);
   });
-  return wait.rounds() == 0 ? errc::ok : errc::retry;
+  return errc::ok;
 }
 
 }  // namespace usher::detail

@@ -112,11 +112,6 @@ USHER_INLINE errc share_new_tasks(Lanes group, const queue_port& q, workspace& o
   return tick_is_due || has_surplus ? share_with_host(group, q, own, width) : errc::ok;
 }
 
-/// What a worker's first tasks after idling send is often awaited, and its next task may be long.
-USHER_INLINE bool sends_early(const worker_view& own, u32 width) {
-  return own.outbox != 0 && own.tasks_run <= width;
-}
-
 /// Why a worker came to `run_upkeep`. It is one word, since it is held across the deepest calls.
 struct upkeep_reasons {
   u32 bits;
@@ -130,11 +125,11 @@ struct upkeep_reasons {
   [[nodiscard]] USHER_INLINE u32 deque() const { return bits >> 16; }
 };
 
-/// Leaves the workspace with a task to run, or returns the reason to stop, as `find_work` does. It
-/// does what is due, in this order: ends the inbox's turn, sends the outbox, feeds an empty deque,
-/// spills a full stack, and looks for work if none is left. The outbox goes early, since a worker
-/// must not go idle with tasks of this round in it. This is inline and its steps are not: a kernel
-/// needs the registers of its deepest chain of calls, added up.
+/// Leaves the workspace with a task to run, or returns the reason to stop. It does what is due, in
+/// this order: ends the inbox's turn, sends the outbox, feeds an empty deque, spills a full stack,
+/// and looks for work if none is left. The outbox goes early, since a worker must not go idle with
+/// tasks of this round in it. This is inline and its steps are not: a kernel needs the registers of
+/// its deepest chain of calls, added up.
 template <u32 Stride, class Lanes>
 USHER_INLINE errc run_upkeep(Lanes group, const queue_port& q, workspace& own, u32 width,
                              upkeep_reasons why) {
@@ -143,7 +138,10 @@ USHER_INLINE errc run_upkeep(Lanes group, const queue_port& q, workspace& own, u
   const u32 kept = own.inbox;
   const u32 peak = larger(own.peak, stacked + kept);
   const bool has_directed = (kept | own.outbox) != 0;
+  // What the first tasks after a wait send is often awaited, and the next task may be long.
+  const bool sends_early = own.has_waited;
   edit(group, [&] {
+    own.has_waited = false;
     own.count = stacked;
     own.peak = peak;
   });
@@ -154,7 +152,7 @@ USHER_INLINE errc run_upkeep(Lanes group, const queue_port& q, workspace& own, u
     errc cause = kept != 0 && own.turn == 0 ? end_turn(group, q, own, width) : errc::ok;
     const bool is_last = own.count + own.inbox == 0;
     const bool is_full = own.outbox + width > outbox_capacity(Stride);
-    const bool is_time = due || is_last || sends_early(own, width);
+    const bool is_time = due || is_last || sends_early;
     if (cause == errc::ok && (is_full || (is_time && !carries_outbox(group, own))))
       cause = empty_outbox<Stride>(group, q, own, is_last);
     if (cause == errc::ok && own.inbox > inbox_spill_level(Stride))
@@ -174,10 +172,8 @@ USHER_INLINE errc run_upkeep(Lanes group, const queue_port& q, workspace& own, u
   if (due && own.busy) {
     if (const errc cause = check_round(group, q, own, busy_slack); cause != errc::ok) return cause;
   }
-  const errc found = find_work(group, q, own, width);
-  if (found != errc::ok && found != errc::retry) return found;
-  const errc cause = share_new_tasks(group, q, own, width, due && found == errc::ok);
-  return cause == errc::ok ? found : cause;
+  if (const errc cause = find_work(group, q, own, width); cause != errc::ok) return cause;
+  return share_new_tasks(group, q, own, width, due && !own.has_waited);
 }
 
 /// Makes the warp a worker. The workspace is left without memory if the round or the budget ended

@@ -39,6 +39,8 @@ struct workspace : worker_view {
   bool busy;        // holds a unit of activity
   bool has_pipes;   // has seen them open
   bool used_pipes;  // since it became busy
+  bool
+      has_waited;  // for tasks, in its last upkeep; so it has lately seen the status and the deques
 };
 
 /// Has the leader change the workspace, after every lane's reads and before its next. Copies in the
