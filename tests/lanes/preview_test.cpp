@@ -121,6 +121,7 @@ TEST_CASE("a preview from 2^32 positions ago is not taken for a new tray's", "[l
     }
   });
   std::vector<word_pipe::receipt> expected;
+  expected.reserve(trays);
   for (u32 number = 0; number < trays; ++number) expected.push_back({{number}, false});
   CHECK(got == expected);
 }
