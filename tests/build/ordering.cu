@@ -192,7 +192,18 @@ extern "C" __global__ void pipe_ship(detail::pipe_port pipes, detail::full_tray 
 }
 
 extern "C" __global__ void pipe_send_at_once(detail::pipe_port pipes, const char* messages) {
-  RULE("some fence fault");  // the store before the fence is the preview
+  RULE("some start fault");
+  RULE("never start fault unless fence");
+  pipes.shape.stride |= 64;  // too long for a preview, whose store would count as a flag's
+  detail::try_send_tray(detail::whole_warp::here(), pipes, 0, {pipes.sending(0).window},
+                        {messages, 1, 0}, 0);
+}
+
+// With a preview, the fence lies between that and the flag.
+extern "C" __global__ void pipe_send_preview(detail::pipe_port pipes, const char* messages) {
+  RULE("some fault fault");
+  RULE("never fault fault unless fence fault_fence");
+  RULE("some fence fault");
   RULE("never fence write");
   detail::try_send_tray(detail::whole_warp::here(), pipes, 0, {pipes.sending(0).window},
                         {messages, 1, 0}, 0);
