@@ -155,7 +155,7 @@ class worker {
     using namespace detail;
     group.sync();
     const bool is_crowded = workspace_->inbox > inbox_spill_level(stride);
-    const bool is_full = workspace_->outbox + warp_width > outbox_capacity(stride);
+    const bool is_full = is_outbox_full(workspace_->outbox, warp_width, stride);
     if (!any_of(group, is_crowded || is_full)) return;
     if (is_crowded) require(queue_->at.to, spill_inbox(group, *queue_, *workspace_));
     if (is_full) require(queue_->at.to, empty_outbox<stride>(group, *queue_, *workspace_, false));

@@ -263,7 +263,7 @@ class drain_loop {
   [[nodiscard]] USHER_INLINE bool needs_upkeep(const worker_view& own, u32 width) const {
     return (probe_ == 0 && (own.count > short_backlog(width) || own.inbox >= 2 * width)) ||
            (own.inbox != 0 ? own.turn : own.count) == 0 || own.count > spill_level(stride) ||
-           own.inbox > inbox_spill_level(stride) || own.outbox + width > outbox_capacity(stride) ||
+           own.inbox > inbox_spill_level(stride) || is_outbox_full(own.outbox, width, stride) ||
            (own.outbox != 0 && workspace_.has_waited);
   }
 

@@ -151,7 +151,7 @@ USHER_INLINE errc run_upkeep(Lanes group, const queue_port& q, workspace& own, u
   if (has_directed) {
     errc cause = kept != 0 && own.turn == 0 ? end_turn(group, q, own, width) : errc::ok;
     const bool is_last = own.count + own.inbox == 0;
-    const bool is_full = own.outbox + width > outbox_capacity(Stride);
+    const bool is_full = is_outbox_full(own.outbox, width, Stride);
     const bool is_time = due || is_last || sends_early;
     if (cause == errc::ok && (is_full || (is_time && !carries_outbox(group, own))))
       cause = empty_outbox<Stride>(group, q, own, is_last);

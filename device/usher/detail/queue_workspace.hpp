@@ -39,8 +39,7 @@ struct workspace : worker_view {
   bool busy;        // holds a unit of activity
   bool has_pipes;   // has seen them open
   bool used_pipes;  // since it became busy
-  bool
-      has_waited;  // for tasks, in its last upkeep; so it has lately seen the status and the deques
+  bool has_waited;  // for tasks, in its last upkeep
 };
 
 /// Has the leader change the workspace, after every lane's reads and before its next. Copies in the
@@ -62,6 +61,11 @@ USHER_INLINE constexpr u32 inbox_spill_level(u32 stride) { return inbox_capacity
 
 USHER_INLINE constexpr u32 outbox_capacity(u32 stride) {
   return smaller(box_bytes / stride, max_box_tasks);
+}
+
+/// Whether an outbox with `count` tasks lacks room for one more from each of `width` lanes.
+USHER_INLINE constexpr bool is_outbox_full(u32 count, u32 width, u32 stride) {
+  return count + width > outbox_capacity(stride);
 }
 
 USHER_INLINE task_ring stack_of(const workspace& own) {
