@@ -47,14 +47,17 @@ class atomic_service final : public service {
     if (!(swaps || is_update(code)) || !waiting_.empty() || !cells.indices_are_below(size_))
       return false;
     if (exceeds_cache()) {
-      cells.foresee_indices(asked.cells_per_lane(), [words = words_, last = size_ - 1](u64 index) {
-        prefetch_to_write(&words[smaller(index, last)]);
+      // A prefetch may name any address, so the index needs no check.
+      cells.foresee_indices([start = reinterpret_cast<std::uintptr_t>(words_)](u64 index) {
+        prefetch_to_write(reinterpret_cast<const void*>(start + index * sizeof(word)));
       });
     }
-    // The commonest operation gets a loop without a switch in it.
-    const bool changed = code == atomic_op::add ? apply_all(adding{}, cells)
-                         : swaps                ? swap_all(asked.has(op::two_cells), cells)
-                                                : apply_all(code, cells);
+    // The commonest operations get a loop without a switch in it.
+    const bool changed = code == atomic_op::add   ? apply_all(adding{}, cells)
+                         : swaps                  ? swap_all(asked.has(op::two_cells), cells)
+                         : code == atomic_op::min ? apply_all(known<atomic_op::min>{}, cells)
+                         : code == atomic_op::max ? apply_all(known<atomic_op::max>{}, cells)
+                                                  : apply_all(code, cells);
     out.changes += changed ? 1 : 0;
     return true;
   }
@@ -68,6 +71,7 @@ class atomic_service final : public service {
     if (pairs_adds<T>(size_) && (posts.all_bits().meta & pair_flag) != 0) {
       if (!check_and_prefetch_pairs(posts)) return false;
       posts.for_each([add](message sent) { for_each_add(sent, add); });
+      changed = 1;  // no zero is paired. This spares the loop a fifth of its instructions
     } else {
       if (!posts.indices_are_below(size_)) return false;
       if (exceeds_cache())
@@ -116,7 +120,7 @@ class atomic_service final : public service {
       initial_ = static_cast<word>(asked.value);
       if (exceeds_cache()) out.discards.push_back(std::make_shared<os::mapping>(std::move(old)));
     } else if (code == atomic_op::exchange) {
-      update_run(std::integral_constant<atomic_op, atomic_op::exchange>{}, run, bytes.data());
+      update_run(known<atomic_op::exchange>{}, run, bytes.data());
     } else if (is_update(code)) {
       update_run(code, run, bytes.data());
     } else {
@@ -136,7 +140,9 @@ class atomic_service final : public service {
  private:
   using word = bits_type<T>;
 
-  using adding = std::integral_constant<atomic_op, atomic_op::add>;
+  template <atomic_op Code>
+  using known = std::integral_constant<atomic_op, Code>;
+  using adding = known<atomic_op::add>;
 
   // The heap would commit a huge array in full, or refuse one larger than the machine's memory.
   static constexpr u64 least_mapped_bytes = u64{1} << 20;

@@ -25,6 +25,9 @@ void prefetch_answers(slot_lines slot) {
 /// So that a busy channel does not keep the others waiting.
 constexpr u32 most_warps_in_pass = warp_slots / 2;
 
+/// Under a steady load, all the slots of one channel are read once for this many requests.
+constexpr u32 requests_for_all_slots = most_warps_in_pass;
+
 }  // namespace
 
 const slot_server::slot_set slot_server::all_slots{~u64{0}, low_bits(park_slots)};
@@ -86,7 +89,8 @@ void slot_server::catch_up() {
   }
 }
 
-void slot_server::note_use(channel_state& at) {
+void slot_server::note_use(channel_state& at, u32 requests) {
+  requests_found_ += requests;
   if (std::exchange(at.warmth, 2) == 0) warm_.push_back(at.index);
 }
 
@@ -107,15 +111,18 @@ void slot_server::cool_down() {
   }
 }
 
-/// The more slots a pass reads, the longer a request waits to be seen. But after a pass that found
-/// work, either its caller is busy with the answer or passes are long anyway.
+/// The more slots a pass reads, the longer a request waits to be seen. But the first caller after a
+/// lull is busy with its answer for a while, and beside many requests the reads hardly count.
 slot_server::slot_set slot_server::next_cold_slots() {
   constexpr u32 parts = 8;
   if (++cursor_ >= connected_.size()) {
     cursor_ = 0;
     lap_ = (lap_ + 1) % parts;
   }
-  if (was_busy_) return all_slots;
+  if (was_busy_ && requests_found_ >= requests_for_all_slots) {
+    requests_found_ = 0;
+    return all_slots;
+  }
   return {low_bits(call_slots / parts) << lap_ * (call_slots / parts),
           low_bits(park_slots / parts) << lap_ * (park_slots / parts)};
 }
@@ -143,6 +150,7 @@ bool slot_server::poll(bool everything) {
   }
   follow_up();
   was_busy_ = found;
+  if (!found) requests_found_ = requests_for_all_slots;
   return found;
 }
 
@@ -165,7 +173,7 @@ bool slot_server::poll_channel(channel_state& at, slot_set slots) {
   });
   if ((fresh.calls | fresh.parks | warps) == 0) return false;
 
-  note_use(at);
+  note_use(at, static_cast<u32>(std::popcount(fresh.calls) + std::popcount(fresh.parks)) + warps);
 
   // Withdrawals first: the caller's next request must not find its own withdrawn grant in the way.
   bool served = false;
@@ -223,9 +231,9 @@ bool slot_server::serve_call(channel_state& at, u32 slot, cell_batch::neighbours
   }
 
   const slot_tags tags = at.tags[slot].after(head.cells);
-  cell_batch cells{around};
   if (slot < call_slots) prefetch_to_write(&at.wire->calls[slot].answer);
-  if (!cells.read(wire, head.cells, tags.cells)) return false;
+  cell_batch cells{wire.answers, around};
+  if (head.cells != 0 && !cells.read(wire.cells, head.cells, tags.cells)) return false;
   at.tags[slot] = tags;
 
   // A host thread that has seen a kernel end must also see that kernel's adds.
@@ -233,7 +241,8 @@ bool slot_server::serve_call(channel_state& at, u32 slot, cell_batch::neighbours
     for (const u32 index : connected_) drain_ring(index);
   }
   if (head.cells != 0) {
-    serve_cells(at, slot, head, cells);
+    if (find_refusal(at, head.code) != 0 || !handler_.serve_all(head.handle, head.code, cells))
+      serve_each_cell(at, slot, head, cells);
     return true;
   }
   const request asked{head.code, false, caller(at.index), {0, decode(first).value}};
@@ -243,9 +252,8 @@ bool slot_server::serve_call(channel_state& at, u32 slot, cell_batch::neighbours
   return true;
 }
 
-void slot_server::serve_cells(channel_state& at, u32 slot, request_head head,
-                              const cell_batch& cells) {
-  if (find_refusal(at, head.code) == 0 && handler_.serve_all(head.handle, head.code, cells)) return;
+void slot_server::serve_each_cell(channel_state& at, u32 slot, request_head head,
+                                  const cell_batch& cells) {
   const u32 width = head.code.cells_per_lane();
   for (u32 cell = 0; cell < head.cells; cell += width) {
     const message first = cells[cell];

@@ -150,12 +150,12 @@ class slot_server {
 
   location locate(reply_address address);
   slot_set next_cold_slots();
-  void note_use(channel_state& at);
+  void note_use(channel_state& at, u32 requests);
   bool poll_channel(channel_state& at, slot_set slots);
   [[nodiscard]] static u32 count_warps(const channel_state& at);
   bool serve_warps(channel_state& at, u32 count);
   bool serve_call(channel_state& at, u32 slot, cell_batch::neighbours around);
-  void serve_cells(channel_state& at, u32 slot, request_head head, const cell_batch& cells);
+  void serve_each_cell(channel_state& at, u32 slot, request_head head, const cell_batch& cells);
   bool serve_park(channel_state& at, u32 slot);
   [[nodiscard]] bool has_applied_ring(channel_state& at, u32 end);
   void ask_parked(channel_state& at, u32 slot);
@@ -189,6 +189,7 @@ class slot_server {
   std::vector<reply_address> sequels_;
   std::size_t cursor_ = 0;
   u32 lap_ = 0;  // of the cursor, which decides the part of a channel's slots that it reads
+  u64 requests_found_ = 0;  // since all the slots of a channel were read
   bool was_busy_ = false;
 };
 

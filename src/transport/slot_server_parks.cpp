@@ -71,7 +71,7 @@ void slot_server::answer_park(channel_state& at, u32 slot, reply answer) {
   if (record.is_sequel) answer.extra |= from_sequel;
   wire_store(&at.wire->parks[slot].answer, encode(record.number, pack(answer)));
   at.warm.parks |= u64{1} << slot;
-  note_use(at);
+  note_use(at, 0);
 }
 
 /// Gives back what was granted to callers that had stopped waiting.

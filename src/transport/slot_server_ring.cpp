@@ -60,7 +60,7 @@ bool slot_server::drain_ring(u32 channel_index) {
   }
   if (at.ring_position == start) return false;
   if (at.ring_position != shown) wire_store(&at.wire->ring_taken, at.ring_position - ring_start);
-  note_use(at);
+  note_use(at, at.ring_position - start);
   return true;
 }
 

@@ -1,6 +1,8 @@
 // The slot server and the lock services, a step at a time.
 #include <algorithm>
 #include <array>
+#include <random>
+#include <utility>
 #include <vector>
 
 #include "services/core_rig.hpp"
@@ -87,6 +89,86 @@ TEST_CASE("an idle arbiter finds a request in any slot within eight laps of the 
     REQUIRE(is_found());
   }
   CHECK(value_of(rig.call(who, counter, atomic_op::load)) == call_slots + park_slots);
+}
+
+TEST_CASE("under a steady load, a request in a cold slot waits for a bounded number of others") {
+  core_rig rig;
+  const u32 busy = rig.attach();
+  const u32 quiet = rig.attach();
+  const u32 counter = rig.open(counter_spec);
+  constexpr u32 channels = 3;
+  const auto send = [&](u32 who, u32 slot) {
+    const slot_tags tags = rig.next_tags(who, slot, 0);
+    rig.wire(who).calls[slot].head =
+        encode(tags.head, {pack(request_head{counter, atomic_op::add, 0}), 1});
+    return tags.answer;
+  };
+  const u32 load = GENERATE(1U, call_slots);
+  const u32 most_passes = load == 1 ? 8 * channels : channels;
+  for (u32 slot = 0; slot < load; ++slot) send(busy, slot);
+  rig.poll();
+  for (u32 cold = 0; cold < call_slots; ++cold) {
+    const u32 tag = send(quiet, cold);
+    u32 passes = 0;
+    for (; !core_rig::read(rig.wire(quiet).calls[cold].answer, tag); ++passes) {
+      REQUIRE(passes < most_passes);
+      for (u32 slot = 0; slot < load; ++slot) send(busy, slot);
+      REQUIRE(rig.arbiter.slots.poll(false));
+    }
+  }
+}
+
+TEST_CASE("a warp's cells keep all 64 bits both ways, and wait for any word that is missing") {
+  core_rig rig;
+  const u32 who = rig.attach();
+  const u32 array = rig.open(array_spec);
+  const auto code = GENERATE(atomic_op::add, atomic_op::min, atomic_op::max, atomic_op::exchange);
+  std::mt19937_64 random{static_cast<u64>(code)};
+  std::array<u64, array_spec.size> expected{};
+  for (u32 turn = 0; turn < 8 * warp_slots; ++turn) {
+    const u32 which = call_slots + turn % warp_slots;
+    const auto cells = static_cast<u32>(random() % slot_cells + 1);
+    const slot_lines slot = slot_lines::of(rig.wire(who), which);
+    const slot_tags tags = rig.next_tags(who, which, cells);
+    line& late_cell = slot.cells[random() % cells];
+    u64& late_word = random() % 2 == 0 ? late_cell.first : late_cell.second;
+    u64 other_word = late_word;
+    std::vector<u64> olds;
+    for (u32 cell = 0; cell < cells; ++cell) {
+      const message asked{random() % array_spec.size, random() >> random() % 4};
+      slot.cells[cell] = encode(tags.cell(cell), asked);
+      u64& element = expected.at(asked.meta);
+      olds.push_back(std::exchange(element, apply<u64>(code, element, asked.value)));
+    }
+    *slot.head = encode(tags.head, {pack(request_head{array, code, cells}), 0});
+    std::swap(late_word, other_word);
+    REQUIRE(!rig.poll());
+    std::swap(late_word, other_word);
+    const line unused = slot.answers[slot_cells - 1];
+    REQUIRE(rig.poll());
+    for (u32 cell = 0; cell < cells; ++cell)
+      REQUIRE(value_of(core_rig::read(slot.answers[cell], tags.cell(cell))) == olds.at(cell));
+    REQUIRE((cells == slot_cells || slot.answers[slot_cells - 1] == unused));
+  }
+}
+
+TEST_CASE("an index past the end fails its own cell, wherever that is in a warp's request") {
+  core_rig rig;
+  const u32 who = rig.attach();
+  const u32 array = rig.open(array_spec);
+  constexpr u32 cells = 11;
+  for (u32 bad = 0; bad < cells; ++bad) {
+    const slot_lines slot = slot_lines::of(rig.wire(who), call_slots + bad);
+    const slot_tags tags = rig.next_tags(who, call_slots + bad, cells);
+    for (u32 cell = 0; cell < cells; ++cell)
+      slot.cells[cell] = encode(tags.cell(cell), {cell == bad ? array_spec.size : 0, 1});
+    *slot.head = encode(tags.head, {pack(request_head{array, atomic_op::add, cells}), 0});
+    rig.poll();
+    for (u32 cell = 0; cell < cells; ++cell) {
+      REQUIRE(code_of(core_rig::read(slot.answers[cell], tags.cell(cell))) ==
+              (cell == bad ? errc::out_of_range : errc::ok));
+    }
+  }
 }
 
 TEST_CASE("no old answer is taken for a new one, however long a cell goes unused") {
