@@ -43,12 +43,9 @@ class worker {
                   "push_n needs a function that takes an int and returns a task");
     using detail::u32;
     constexpr u32 capacity = detail::stack_capacity(stride);
-    if (count <= 0) {
-      if (count < 0) detail::stop(queue_->at.to, errc::invalid_argument);
-      return;
-    }
+    if (count == 0) return;
     // Claiming no more than could fit keeps the count from overflowing.
-    const u32 asked = detail::smaller(static_cast<u32>(count), capacity);
+    const auto asked = static_cast<u32>(detail::smaller(detail::larger(count, 0), int{capacity}));
     auto* stack =
         reinterpret_cast<detail::padded<T>*>(detail::in_global_memory(workspace_->memory));
     const u32 bottom = detail::block::load(&workspace_->bottom);  // ahead of the claim
@@ -74,6 +71,7 @@ class worker {
     } while (made < fits);
     guard.dismiss();
     if (fits == static_cast<u32>(count)) return;
+    if (count < 0) detail::stop(queue_->at.to, errc::invalid_argument);
     if (fits == 0) detail::block::fetch_add(&workspace_->count, 0 - asked);
     overflow(static_cast<int>(fits), count, make);
   }
@@ -114,10 +112,14 @@ class worker {
         me_{queue.at.to.self->channel_index} {}
 
   USHER_INLINE void direct(unsigned participant, const T& task) const {
-    const detail::lanes group = detail::lanes::active();
-    if (detail::size_of(group) == running_) make_room(group);
+    using namespace detail;
+    if (lacks_room<stride>(*workspace_)) {
+      require(queue_->at.to, make_room<stride>(lanes::active(), *queue_, *workspace_, running_));
+    }
+    const lanes group = lanes::active();
     put_in_box(participant, task);
-    group.sync();  // or the lanes drift apart, and cannot make room next time
+    // Or the lanes drift apart, and cannot make room next time.
+    if (size_of(group) == running_) group.sync();
   }
 
   /// A task for this participant goes into the inbox if that has room, and any other into the
@@ -125,9 +127,12 @@ class worker {
   USHER_INLINE void put_in_box(unsigned participant, const T& task) const {
     using namespace detail;
     if (participant == me_) {
+      const task_ring inbox{workspace_->memory + stack_bytes,
+                            block::load(&workspace_->inbox_bottom),  // ahead of the claim
+                            inbox_capacity(stride)};
       const u32 position = block::fetch_add(&workspace_->inbox, 1);
-      if (position < inbox_capacity(stride)) {
-        place(inbox_of(*workspace_).after(position), task);
+      if (position < inbox.capacity) {
+        place(inbox.after(position), task);
         return;
       }
       block::fetch_add(&workspace_->inbox, ~0U);
@@ -147,18 +152,6 @@ class worker {
   USHER_INLINE static void place(detail::task_ring at, const T& task) {
     new (reinterpret_cast<detail::padded<T>*>(detail::in_global_memory(at.base)) + at.first)
         detail::padded<T>{task};
-  }
-
-  /// A task that sends much fills the inbox or the outbox. If all running lanes are here, they can
-  /// make room now, which is far cheaper than sending the rest a warp's worth at a time.
-  USHER_INLINE void make_room(detail::lanes group) const {
-    using namespace detail;
-    group.sync();
-    const bool is_crowded = workspace_->inbox > inbox_spill_level(stride);
-    const bool is_full = is_outbox_full(workspace_->outbox, warp_width, stride);
-    if (!any_of(group, is_crowded || is_full)) return;
-    if (is_crowded) require(queue_->at.to, spill_inbox(group, *queue_, *workspace_));
-    if (is_full) require(queue_->at.to, empty_outbox<stride>(group, *queue_, *workspace_, false));
   }
 
   template <class Make>

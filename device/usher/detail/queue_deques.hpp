@@ -76,9 +76,13 @@ struct deque_view {
   template <class Lanes>
   USHER_INLINE void unlock(Lanes group, const queue_port& q, deque_word next, bool gained) const {
     group.sync();
-    if (leads(group)) {
-      if (gained) add(&q.state().activity, u64{1});
+    if (!leads(group)) return;
+    if (gained) add(&q.state().activity, u64{1});
+    if (next.bits != 0) {
       store_release(&q.deque_at(which).word, next.bits);  // pairs with try_lock
+    } else {
+      // An empty deque passes nothing on, and each load from it has ended once its value is stored.
+      store(&q.deque_at(which).word, u64{0});
     }
   }
 };

@@ -86,7 +86,6 @@ class drain_loop {
 
  private:
   static constexpr u32 stride = stride_of<T>;
-  static constexpr u32 probe_interval = 8;
 
   /// What a worker runs next, or in `cause`, why it stops.
   struct next_tasks {
@@ -137,6 +136,7 @@ class drain_loop {
   USHER_INLINE errc run_by_warp(Lanes group, errc cause, Run& run) {
     constexpr bool by_thread = Scope == task_scope::thread;
     const u32 width = width_of<Scope>(group);
+    const bool in_batches = by_thread && (on_gpu || width != 1);
     worker<T> helper{q_, workspace_, 0};
     if (cause != errc::ok) return cause;
     for (;;) {
@@ -144,8 +144,9 @@ class drain_loop {
       const worker_view own = workspace_;
       next_tasks next{};
       // This also finds a lane that has left inside its task.
-      if (group.ballot(is_usual(own, width, time)) == group.mask) {
+      if (group.ballot(is_usual(own, width, time, in_batches)) == group.mask) {
         next = pop_stacked(group, own, width);
+        if (!in_batches) probe_deque();
       } else {
         require_whole_group(group, q_.at.to);
         next = choose(group, width, time);
@@ -154,7 +155,7 @@ class drain_loop {
       // lanes drift apart. A short task takes up to 0.2 us longer.
       if (next.cause != errc::ok) return next.cause;
       const padded<T> held = task_at(next.task);
-      probe_deque(by_thread && (on_gpu || width != 1));
+      ++batches_;
       group.sync();  // the tasks are out before pushes overwrite them
       const bool has_task = !by_thread || rank_in(group) < next.count;
       helper.running_ = by_thread ? next.count : size_of(group);
@@ -172,7 +173,6 @@ class drain_loop {
       if (owns_workspace<task_scope::block>()) {
         const next_tasks next =
             first == errc::ok ? choose(group, 1, cycles()) : next_tasks{first, 0, nullptr};
-        if (next.cause == errc::ok) probe_deque(false);
         if (leads(group)) {
           task = next.task;
           cause = next.cause;
@@ -209,9 +209,11 @@ class drain_loop {
 
   /// Whether the next tasks are on the stack, with nothing else to see to. That way touches only
   /// the workspace, and has few steps: each waits behind the arithmetic of other warps' tasks.
-  [[nodiscard]] USHER_INLINE bool is_usual(const worker_view& own, u32 width, u32 time) const {
+  [[nodiscard]] USHER_INLINE bool is_usual(const worker_view& own, u32 width, u32 time,
+                                           bool in_batches) const {
+    const bool needs_probe = in_batches && batches_ >= next_probe_;
     // The largest stack that needs no upkeep. An empty one needs it, and wraps below.
-    const u32 most = probe_ == 0 ? short_backlog(width) : spill_level(stride);
+    const u32 most = probe_ == 0 || needs_probe ? short_backlog(width) : spill_level(stride);
     return (own.inbox | own.outbox) == 0 && own.count - 1 < most && !is_tick_due(time);
   }
 
@@ -224,7 +226,6 @@ class drain_loop {
   USHER_INLINE next_tasks choose(Lanes group, u32 width, u32 time) {
     const bool due = is_tick_due(time);
     worker_view own = workspace_;
-    bring_on_probe();
     if (any_of(group, needs_upkeep(own, width) || (due && leads(group)))) {
       const auto why = upkeep_reasons::of(due, keeps(own, width, time - last_tick_), deque_);
       if (due) {
@@ -236,12 +237,15 @@ class drain_loop {
       probe_ = 0;
       if (workspace_.has_waited) {
         last_tick_ = cycles();
-        batches_ = 1;  // it has just seen empty deques, so its task need not wait for a probe
+        batches_ = 0;
       }
       own = workspace_;
       group.sync();
     }
-    deque_ = q_.random_deque(last_tick_ + batches_);
+    deque_ = q_.random_deque(time);
+    next_probe_ = batches_ + own.count / 8;
+    // A batch that is not full seldom leads to a surplus.
+    if ((own.inbox != 0 ? own.inbox : own.count) >= width) probe_deque();
     return own.inbox != 0 ? pop_kept(group, own, width) : pop_stacked(group, own, width);
   }
 
@@ -261,10 +265,11 @@ class drain_loop {
   /// Whether a deque could use the worker's surplus, the stack and inbox are empty, a box is too
   /// full, the inbox's turn is over, or the outbox should go early.
   [[nodiscard]] USHER_INLINE bool needs_upkeep(const worker_view& own, u32 width) const {
-    return (probe_ == 0 && (own.count > short_backlog(width) || own.inbox >= 2 * width)) ||
-           (own.inbox != 0 ? own.turn : own.count) == 0 || own.count > spill_level(stride) ||
-           own.inbox > inbox_spill_level(stride) || is_outbox_full(own.outbox, width, stride) ||
-           (own.outbox != 0 && workspace_.has_waited);
+    const u32 most_stacked = probe_ == 0 ? short_backlog(width) : spill_level(stride);
+    const u32 most_kept = probe_ == 0 ? width : inbox_spill_level(stride);
+    const u32 most_directed = workspace_.has_waited ? 0 : outbox_capacity(stride) - width;
+    return (own.inbox != 0 ? own.turn : own.count) == 0 || own.count > most_stacked ||
+           own.inbox > most_kept || own.outbox > most_directed;
   }
 
   /// The group has met since each lane read its `own` view.
@@ -286,27 +291,23 @@ class drain_loop {
     const bool oldest = workspace_.order != kept_order::newest_first;
     const task_ring inbox = inbox_of(workspace_);
     const task_ring at = inbox.after(oldest ? mine : own.inbox - count + mine);
-    edit(group, [&] {
+    // An emptied inbox starts again where the multiprocessor's cache has it.
+    const u32 bottom = count == own.inbox ? 0 : inbox.after(oldest ? count : 0).first;
+    group.sync();
+    if (leads(group)) {
       workspace_.inbox = own.inbox - count;
       workspace_.turn = own.turn - smaller(own.turn, count);
       workspace_.tasks_run = own.tasks_run + count;
-      if (oldest) workspace_.inbox_bottom = inbox.after(count).first;
-    });
+      workspace_.inbox_bottom = bottom;
+    }
     return {errc::ok, count, at.base + u64{at.first} * stride};
   }
 
-  /// Reads one deque's word, which `choose` uses after the task. A GPU waits for that load along
-  /// with the task's own. So a warp's batches, which may be very short, share one probe between
-  /// `probe_interval` of them on the usual way.
-  USHER_INLINE void probe_deque(bool in_batches) {
-    if (!in_batches) bring_on_probe();
-    if (batches_++ % probe_interval != 0) return;
-    probe_ = static_cast<u32>(load(&q_.deque_at(deque_).word));
-  }
-
-  USHER_INLINE void bring_on_probe() {
-    batches_ = (batches_ + probe_interval - 1) & (0 - probe_interval);
-  }
+  /// Reads one deque's word, which the next choice uses. A GPU waits for that load along with the
+  /// task's own. So a warp's batches, which may be very short, make no probe on the usual way. With
+  /// a surplus they leave it for one, and the more seldom the larger that is: a deep stack belongs
+  /// to a wide search, which has work for all.
+  USHER_INLINE void probe_deque() { probe_ = static_cast<u32>(load(&q_.deque_at(deque_).word)); }
 
   USHER_INLINE static const padded<T>& task_at(char* address) {
     return *reinterpret_cast<const padded<T>*>(in_global_memory(address));
@@ -315,8 +316,9 @@ class drain_loop {
   const queue_port& q_;
   workspace& workspace_;
   u32 last_tick_ = cycles();
-  u32 batches_ = 0;  // run since that tick, or more by `bring_on_probe`
-  u32 deque_ = 0;    // the one that it probes, until it next leaves the usual way
+  u32 batches_ = 0;     // run since that tick
+  u32 next_probe_ = 0;  // the batch from which a surplus needs a new probe
+  u32 deque_ = 0;       // the one that it probes, until it next leaves the usual way
   // The low half of that deque's word, which is zero if it was empty.
   u32 probe_ = 1;
 };

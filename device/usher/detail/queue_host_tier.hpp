@@ -92,9 +92,11 @@ USHER_INLINE bool is_due(u64 renewed, u64 slack) {
   return renewed != never && now() >= renewed + slack;
 }
 
+/// Deques with tasks hold units too, so all regular workers are busy only at somewhat more.
 USHER_INLINE queue_load load_of(u64 activity, u32 regulars) {
   if (activity == 0) return queue_load::none;
-  return static_cast<u32>(activity) < regulars ? queue_load::light : queue_load::heavy;
+  return static_cast<u32>(activity) < regulars + regulars / 4 ? queue_load::light
+                                                              : queue_load::heavy;
 }
 
 /// Renews the local copy of the status line, unless another thread has within `slack` nanoseconds.
@@ -142,6 +144,12 @@ USHER_INLINE errc refresh_status(const queue_port& q, u64 slack) {
 
 USHER_INLINE bool is_running(queue_phase phase) {
   return phase == queue_phase::running || phase == queue_phase::crowded;
+}
+
+/// Whether a copy of the status line says that this round is running.
+USHER_INLINE bool is_running(u64 status, u32 round) {
+  const queue_status news = unpack_queue_status(status);
+  return news.round == round && is_running(news.phase);
 }
 
 /// What the status line says to a worker of this round: `ok` to go on; `empty`, which also means go

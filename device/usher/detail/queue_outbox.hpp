@@ -196,4 +196,25 @@ USHER_INLINE errc empty_outbox(Lanes group, const queue_port& q, workspace& own,
   return sent.code;
 }
 
+/// Whether a running task should make room in the inbox or the outbox.
+template <u32 Stride>
+USHER_INLINE bool lacks_room(const workspace& own) {
+  const u32 kept = block::load(&own.inbox);
+  const u32 directed = block::load(&own.outbox);
+  return kept > inbox_spill_level(Stride) || is_outbox_full(directed, warp_width, Stride);
+}
+
+/// Does so if all the `running` lanes are here. That is far cheaper than sending the rest of the
+/// task's pushes a warp's worth at a time.
+template <u32 Stride, class Lanes>
+USHER_OUTLINE errc make_room(Lanes group, const queue_port& q, workspace& own, u32 running) {
+  if (size_of(group) != running) return errc::ok;
+  group.sync();
+  const bool is_crowded = own.inbox > inbox_spill_level(Stride);
+  const bool is_full = is_outbox_full(own.outbox, warp_width, Stride);
+  group.sync();  // all have decided before one goes on to push
+  const errc cause = is_crowded ? spill_inbox(group, q, own) : errc::ok;
+  return cause == errc::ok && is_full ? empty_outbox<Stride>(group, q, own, false) : cause;
+}
+
 }  // namespace usher::detail

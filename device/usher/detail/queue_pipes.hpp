@@ -13,6 +13,8 @@
 namespace usher::detail {
 
 inline constexpr u64 linger_time = 60'000;
+/// In `drain_rounds`, where it holds up the end of every round.
+inline constexpr u64 short_linger_time = 15'000;
 inline constexpr u64 flush_interval = 4'000;
 /// A pipe that has been full for this long overflows into the arbiter's pool. Its receiver may not
 /// have started, or may itself be waiting to send.
@@ -40,7 +42,7 @@ template <class Lanes>
 USHER_OUTLINE void flush_trays(Lanes group, const queue_port& q, u64 plan) {
   const pipe_port p = pipes_of(q, plan);
   // Not the caller's own round: a worker that is late to hear of a reset may find the next one's.
-  const u32 round = load(&q.state().credit_round);
+  const auto round = static_cast<u32>(load(&q.state().credit_round));
   for (u32 first = 0; first < p.shape.others(); first += size_of(group)) {
     const u32 peer = first + rank_in(group);
     u32 end = 0;
@@ -50,11 +52,12 @@ USHER_OUTLINE void flush_trays(Lanes group, const queue_port& q, u64 plan) {
 }
 
 /// Gives up a worker's unit of activity, or passes it on to let the participant linger.
-USHER_OUTLINE errc start_lingering(const queue_port& q, u64 tasks_run) {
+USHER_OUTLINE errc start_lingering(const queue_port& q, u64 tasks_run, bool is_short) {
   queue_state& state = q.state();
   add(&state.tasks_run, tasks_run);
   fence_local();  // pairs with the compare_swap in stop_lingering
-  return exchange(&state.linger, now() + linger_time) == 0 ? errc::ok : release_activity(q, 1, 0);
+  const u64 until = now() + (is_short ? short_linger_time : linger_time);
+  return exchange(&state.linger, until) == 0 ? errc::ok : release_activity(q, 1, 0);
 }
 
 /// Ends the lingering, if it was to end before `time`.
@@ -157,8 +160,8 @@ USHER_OUTLINE errc try_direct_each(Lanes group, const queue_port& q, u32 destina
 /// Sends one directed task a lane, from lanes that have no outbox or a full one. Unless it
 /// `flushes`, the tasks may stay in part-filled trays.
 template <class T, class Lanes>
-USHER_INLINE errc send_directed(Lanes present, const queue_port& q, u32 destination, const T& task,
-                                bool flushes) {
+USHER_OUTLINE errc send_directed(Lanes present, const queue_port& q, u32 destination, T task,
+                                 bool flushes) {
   const Lanes group = sharing_object(present, q.at.to);
   padded<T> copy{task};
   bool is_left = false;
@@ -183,10 +186,15 @@ USHER_OUTLINE reply wake_for_tray(const queue_port& q, tray_head tray) {
 
 /// Adds a unit of activity, under a credit for the round of this tray, or fails as `wake_for_tray`.
 template <class Lanes>
-USHER_INLINE reply cover_tray(Lanes group, const queue_port& q, queue_state& state,
-                              claimed_tray tray, u32 tray_bits) {
-  const bool has_credit = leads(group) && fetch_add(&state.activity, u64{1}) >= one_credit &&
-                          tray.head.has_label(load(&state.credit_round));
+USHER_INLINE reply cover_tray(Lanes group, const queue_port& q, claimed_tray tray, u32 tray_bits) {
+  bool has_credit = false;
+  if (leads(group)) {
+    // The round must be read after the add. An access to the same line is, without waiting for it.
+    u64* const activity = &q.state().activity;
+    const u64 before = fetch_add(activity, u64{1});
+    const auto round = static_cast<u32>(load(reinterpret_cast<const line*>(activity)).second);
+    has_credit = before >= one_credit && tray.head.has_label(round);
+  }
   if (!any_of(group, has_credit))
     return by_leader(group, [&] { return wake_for_tray(q, tray.head); });
   // The arbiter sees no tray, and must not take a long exchange of them for a stall.
@@ -212,10 +220,7 @@ struct while_running {
   u32 round;
   u32 readings;
 
-  USHER_INLINE bool operator()() {
-    const queue_status news = unpack_queue_status(load(status));
-    return readings-- != 0 && news.round == round && is_running(news.phase);
-  }
+  USHER_INLINE bool operator()() { return readings-- != 0 && is_running(load(status), round); }
 };
 
 /// Takes a tray, if one has arrived, and has `unload(tasks, count)` store its tasks, which are null
@@ -225,14 +230,12 @@ template <class Lanes, class Unload>
 USHER_INLINE reply take_tray(Lanes group, const queue_port& q, u64 plan, char* landing,
                              u32 more_readings, Unload unload) {
   const pipe_port p = pipes_of(q, plan);
-  queue_state& state = q.state();
-  const u32 round = q.round;
   const claimed_tray tray = claim_tray(group, p, {cycles() >> 4, 0, landing},
-                                       while_running{&state.status, round, more_readings});
+                                       while_running{&q.state().status, q.round, more_readings});
   if (tray.head.bits == 0) return {errc::retry};
-  const reply cover = cover_tray(group, q, state, tray, p.shape.tray_bits);
+  const reply cover = cover_tray(group, q, tray, p.shape.tray_bits);
   errc cause = cover.code;
-  if (cause == errc::ok && !tray.head.has_label(round)) {
+  if (cause == errc::ok && !tray.head.has_label(q.round)) {
     cause = pool_tray(group, q, p, tray);
     return {cause == errc::ok ? errc::retry : cause};
   }

@@ -2,9 +2,9 @@
 //
 // Two busy warps on one scheduler slow each other down, which a narrow search feels in full. So one
 // warp on each scheduler is a regular worker, and the others are spare. While the participant has
-// less activity than regular workers, one of those is idle, and the spare ones stand by. Only speed
-// depends on that: a spare worker looks for itself now and then, whatever it has been told. Nobody
-// stands by once the pipes are open, since a tray wants a taker at once.
+// hardly more activity than regular workers, one of those is idle or soon will be, and the spare
+// ones stand by. Only speed depends on that: a spare worker looks for itself now and then, whatever
+// it has been told. Nobody stands by once the pipes are open, since a tray wants a taker at once.
 #pragma once
 
 #include <usher/detail/queue_workspace.hpp>
@@ -116,7 +116,7 @@ template <class Lanes>
 USHER_INLINE errc go_idle(Lanes group, const queue_port& q, workspace& own) {
   if (!own.busy) return errc::ok;
   return by_leader(group, [&] {
-    const errc cause = own.used_pipes ? start_lingering(q, own.tasks_run)
+    const errc cause = own.used_pipes ? start_lingering(q, own.tasks_run, own.carries)
                                       : release_activity(q, 1, own.tasks_run, own.carries);
     own.busy = own.used_pipes = false;
     own.tasks_run = 0;
@@ -151,12 +151,11 @@ USHER_INLINE bool is_alert(const workspace& own, u32 rounds) { return own.carrie
 /// Those keep the copy of the status line fresh while they are idle. So an old copy says that they
 /// are all inside tasks, or have left or failed.
 USHER_INLINE bool may_stand_by(const queue_port& q, u64 deadline) {
-  const queue_status news = unpack_queue_status(load(&q.state().status));
+  const bool runs = is_running(load(&q.state().status), q.round);
   const bool is_light = q.work() == queue_load::light;
   const bool is_old = is_due(load(&q.state().next_poll), 2 * busy_slack);
   const bool has_pipes = load(&q.state().pipes.first) != 0;
-  return is_light && !is_old && !has_pipes && news.round == q.round && is_running(news.phase) &&
-         now() < deadline;
+  return is_light && !is_old && !has_pipes && runs && now() < deadline;
 }
 
 /// Waits while that is so, for about half a millisecond at most. Returns whether it waited.

@@ -65,11 +65,11 @@ struct alignas(256) queue_state {
   alignas(128) u64 next_poll;
 
   alignas(128) u64 activity;  // the units; and from bit 32, the credits held
+  u64 credit_round;           // the round that those belong to; one line with them, for cover_tray
   u64 tasks_run;              // not yet reported to the arbiter
   u64 stack_peak;             // the sum of the high-water marks of the workers that have left
   u32 workers;                // warps in `drain` and `consumer`s, busy or idle
   u32 regulars;               // the warps in `drain` that are not spare
-  u32 credit_round;           // the round that the credits belong to
   u32 met_round;              // the round that the participant's last `next_round` led to
   u64 carrying;               // the sum of the `carried` that warps bring to the next meeting
 
@@ -163,7 +163,7 @@ USHER_OUTLINE errc post_to_queue(port to, queue_post kind, u64 value) {
 USHER_INLINE void gain_credit(const queue_port& q, u32 round, u32 units) {
   queue_state& state = q.state();
   if (load(&state.credit_round) != round) {
-    store(&state.credit_round, round);
+    store(&state.credit_round, u64{round});
     fence_local();  // who sees the credit sees its round
   }
   add(&state.activity, one_credit + units);

@@ -133,7 +133,7 @@ USHER_OUTLINE errc send_to_back(Lanes group, const queue_port& q, task_ring from
 
 /// Moves those tasks of a crowded inbox that would run last to where other workers find them.
 template <class Lanes>
-USHER_OUTLINE errc spill_inbox(Lanes group, const queue_port& q, workspace& own) {
+USHER_INLINE errc spill_inbox(Lanes group, const queue_port& q, workspace& own) {
   const u32 quarter = own.inbox_size / 4U;
   const u32 stay = larger(quarter, smaller(own.turn, 2 * quarter));
   const u32 excess = own.inbox - stay;
