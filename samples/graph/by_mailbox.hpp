@@ -17,27 +17,6 @@ struct news {
   Distance distance;
 };
 
-/// Some edges of a vertex on the frontier.
-struct alignas(16) stretch {
-  u32 vertex;
-  u32 begin;
-  u32 end;
-
-  /// How many stretches of at most `stretch_edges` this makes.
-  [[nodiscard]] USHER_HOST_DEVICE u32 parts() const {
-    return begin == end ? 0 : (end - begin - 1) / stretch_edges + 1;
-  }
-
-  /// Writes those from `place` on, and returns the place after them.
-  USHER_HOST_DEVICE stretch* cut_into(stretch* place) const {
-    u32 first = begin;
-    for (; end - first > stretch_edges; first += stretch_edges)
-      *place++ = {vertex, first, first + stretch_edges};
-    if (first != end) *place++ = {vertex, first, end};
-    return place;
-  }
-};
-
 template <class Distance>
 struct phased_search {
   /// Each count has a cache line. Each list has three: one is read, one grows, one is cleared.
@@ -93,9 +72,6 @@ struct phased_search {
   [[nodiscard]] USHER_HOST_DEVICE u32& outgoing_at(u32 phase, u64 index) const {
     return outgoing[phase % 2 * (outgoing.size() / 2) + index];
   }
-  [[nodiscard]] USHER_HOST_DEVICE stretch edges_of(u32 vertex) const {
-    return {vertex, mine.start(vertex), mine.start(vertex + 1)};
-  }
 
   /// Notes that a vertex is on a list, and returns `list` if it was on that already. Without
   /// weights or local rounds, no vertex is reached twice in a round.
@@ -109,7 +85,7 @@ struct phased_search {
   }
 
   USHER_HOST_DEVICE void add_to_frontier(u32 vertex, u32 round) const {
-    const stretch edges = edges_of(vertex);
+    const stretch edges = mine.edges_of(vertex);
     if (mark(vertex, round) != round && edges.parts() != 0)
       edges.cut_into(claim_frontier(round, edges.parts()));
   }
@@ -126,10 +102,12 @@ struct phased_search {
     stretch edges[4];
     for (u32 k = 0; k < 4; ++k) {
       const u32 vertex = ways.to[k];
-      const u32 due = mine.owns(vertex) ? round : phase;
-      marks[k] = ways.is_shortest(k) ? mark(vertex, due) : due;
       edges[k] =
-          ways.is_shortest(k) && mine.owns(vertex) ? edges_of(vertex) : stretch{vertex, 0, 0};
+          ways.is_open[k] && mine.owns(vertex) ? mine.edges_of(vertex) : stretch{vertex, 0, 0};
+    }
+    for (u32 k = 0; k < 4; ++k) {
+      const u32 due = mine.owns(ways.to[k]) ? round : phase;
+      marks[k] = ways.is_open[k] ? mark(ways.to[k], due) : due;
     }
     const auto goes_out = [&](u32 k) { return !mine.owns(ways.to[k]) && marks[k] != phase; };
     u32 going = 0;
@@ -157,9 +135,14 @@ struct phased_search {
     if (all.rank() == 0) frontier_count(round + 2).store(0);
     for (u64 i = all.rank(); i < work; i += all.size()) {
       const stretch part = frontier(round, i >> lane_bits);
-      mine.relax(part.begin + static_cast<u32>(i % lanes), part.end, lanes,
-                 mine.best.at(part.vertex).load(),
-                 [&](const four_ways<Distance>& ways) { list(ways, round + 1, phase); });
+      const Distance distance = mine.best.at(part.vertex).load();
+      for (u32 edge = part.begin + static_cast<u32>(i % lanes); edge < part.end;
+           edge += 4 * lanes) {
+        four_ways<Distance> ways = mine.ways_along(edge, part.end, lanes, distance);
+        mine.sift(ways);
+        mine.lower(ways);
+        if (ways.any_is_open()) list(ways, round + 1, phase);
+      }
     }
   }
 

@@ -12,15 +12,23 @@
 
 namespace graph {
 
+/// A task brings along where its edges are, which spares it a trip to memory. One from another
+/// party cannot, and has none: the owner has yet to compare that way with its own.
 template <class Distance>
 struct visit {
-  /// For `stretches`: the owner has not yet compared this way with its own.
-  static constexpr u32 unchecked = 0;
-
   u32 vertex;
-  u32 stretches;  // a node of the binary tree that halves the vertex's edges; the root is 1
+  u32 begin;
+  u32 end;
   Distance distance;
 };
+
+/// The element that a single `bit` stands for. An index would move the array out of registers.
+template <class T>
+USHER_HOST_DEVICE T chosen(const T (&four)[4], u32 bit) {
+  const T low = bit == 1 ? four[0] : four[1];
+  const T high = bit == 4 ? four[2] : four[3];
+  return bit < 4 ? low : high;
+}
 
 template <class Distance>
 struct free_search {
@@ -34,43 +42,74 @@ struct free_search {
 
   USHER_HOST_DEVICE void operator()(const usher::team& all) const {
     const u32 me = index_of_party[mine.owner(mine.first)];
-    double reach = reach_per_round;
+    double exact_reach = reach_per_round;
+    Distance reach = clamped(exact_reach);
     const auto run = [&](const task& t, usher::worker<task>& worker) {
       if (mine.owns(t.vertex)) return follow(t, worker, reach, me);
       worker.push_to(index_of_party[mine.owner(t.vertex)], t);  // `push_next` let it be stolen
     };
     usher::work_queue_ref<task>{queue}.drain_rounds(all, meeting, run, [&] {
-      reach += reach_per_round + reach / 64;  // or one huge weight could take millions of rounds
+      // It grows faster in the end, or one huge weight could take millions of rounds.
+      exact_reach += reach_per_round + exact_reach / 64;
+      reach = clamped(exact_reach);
       return true;
     });
   }
 
-  USHER_HOST_DEVICE void follow(const task& t, usher::worker<task>& worker, double reach,
+  USHER_HOST_DEVICE static Distance clamped(double reach) {
+    constexpr Distance most = unreached<Distance>;
+    return reach < static_cast<double>(most) ? static_cast<Distance>(reach) : most;
+  }
+
+  USHER_HOST_DEVICE void follow(const task& t, usher::worker<task>& worker, Distance reach,
                                 u32 me) const {
-    u32 begin = mine.start(t.vertex);
-    u32 end = mine.start(t.vertex + 1);
-    const bool is_best = t.stretches == task::unchecked
-                             ? mine.lower(t.vertex, t.distance)
-                             : mine.best.at(t.vertex).load() == t.distance;
-    if (!is_best) return;
-    if (t.distance > reach) return worker.push_next({t.vertex, 1, t.distance});
-    // Walk down to this task's node, and then on to a leaf, leaving the right halves to others.
-    u32 node = 1;
-    u32 below = 0;
-    while (t.stretches >> below > 1) ++below;
-    for (; below != 0; --below) {
-      node = t.stretches >> (below - 1);
-      (node % 2 == 0 ? end : begin) = begin + (end - begin) / 2;
+    stretch edges{t.vertex, t.begin, t.end};
+    if (t.begin == t.end) {
+      edges = mine.edges_of(t.vertex);
+      if (!mine.lower(t.vertex, t.distance)) return;
     }
-    for (; end - begin > stretch_edges; end = begin + (end - begin) / 2, node *= 2)
-      worker.push_local({t.vertex, 2 * node + 1, t.distance});
-    const auto pass_on = [&](u32 vertex, Distance distance) {
+    // The usual task needs this only once it has its edges, so it waits for both at once.
+    const Distance least = mine.best.at(t.vertex).load();
+    const bool has_many = edges.end - edges.begin > 4;
+    if (t.distance > reach || has_many) {
+      if (least != t.distance) return;
+      if (t.distance > reach)
+        return worker.push_next({t.vertex, edges.begin, edges.end, t.distance});
+      while (edges.end - edges.begin > stretch_edges) {
+        const u32 middle = edges.begin + (edges.end - edges.begin) / 2;
+        worker.push_local({t.vertex, middle, edges.end, t.distance});
+        edges.end = middle;
+      }
+    }
+    for (u32 edge = edges.begin; edge < edges.end; edge += 4) {
+      four_ways<Distance> ways = mine.ways_along(edge, edges.end, 1, t.distance);
+      for (bool& is_open : ways.is_open) is_open = is_open && least == t.distance;
+      if (has_many) mine.sift(ways);
+      pass_on(ways, worker, me);
+    }
+  }
+
+  /// Makes a task of each way that is the shortest so far.
+  USHER_HOST_DEVICE void pass_on(four_ways<Distance>& ways, usher::worker<task>& worker,
+                                 u32 me) const {
+    u32 begins[4];
+    u32 ends[4];
+    for (u32 k = 0; k < 4; ++k) {
+      const stretch edges = mine.edges_of(mine.owns(ways.to[k]) ? ways.to[k] : mine.first);
+      begins[k] = edges.begin;
+      ends[k] = edges.end;
+    }
+    mine.lower(ways);
+    u32 left = 0;
+    for (u32 k = 0; k < 4; ++k) left |= (ways.is_open[k] ? 1U : 0U) << k;
+    for (; left != 0; left &= left - 1) {
+      const u32 bit = left & (0 - left);
+      const u32 vertex = chosen(ways.to, bit);
       const bool is_own = mine.owns(vertex);
+      const u32 begin = chosen(begins, bit);
       worker.push_to(is_own ? me : index_of_party[mine.owner(vertex)],
-                     {vertex, is_own ? 1 : task::unchecked, distance});
-    };
-    mine.relax(begin, end, 1, t.distance,
-               [&](const four_ways<Distance>& ways) { ways.for_each_shortest(pass_on); });
+                     {vertex, begin, is_own ? chosen(ends, bit) : begin, chosen(ways.length, bit)});
+    }
   }
 };
 
@@ -95,7 +134,7 @@ class by_queue {
       kernels_.push_back({cut_.of(one), queue_.ref(one.who), meeting_.ref(one.who),
                           indices_.ref(one.who), reach_per_round_});
       if (one.number != source / cut_.per_party()) continue;
-      queue_.push_to(one.who.index(), {source, visit<Distance>::unchecked, 0});
+      queue_.push_to(one.who.index(), {source, 0, 0, 0});
       queue_.close();
     }
   }

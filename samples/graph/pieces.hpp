@@ -15,31 +15,37 @@ namespace graph {
 /// A vertex with more edges than this is shared between threads.
 inline constexpr u32 stretch_edges = 32;
 
-/// Up to four ways to vertices, which one thread has followed at the same time.
+/// Some edges of a vertex.
+struct alignas(16) stretch {
+  u32 vertex;
+  u32 begin;
+  u32 end;
+
+  /// How many stretches of at most `stretch_edges` this makes.
+  [[nodiscard]] USHER_HOST_DEVICE u32 parts() const {
+    return begin == end ? 0 : (end - begin - 1) / stretch_edges + 1;
+  }
+
+  /// Writes those from `place` on, and returns the place after them.
+  USHER_HOST_DEVICE stretch* cut_into(stretch* place) const {
+    u32 first = begin;
+    for (; end - first > stretch_edges; first += stretch_edges)
+      *place++ = {vertex, first, first + stretch_edges};
+    if (first != end) *place++ = {vertex, first, end};
+    return place;
+  }
+};
+
+/// Up to four ways to vertices. One thread follows them together, so that their trips to memory
+/// overlap.
 template <class Distance>
 struct four_ways {
   u32 to[4];
   Distance length[4];
-  u32 shortest;  // a bit for each that is the shortest so far
+  bool is_open[4];  // no way there is known to be as short
 
-  [[nodiscard]] USHER_HOST_DEVICE bool is_shortest(u32 k) const { return (shortest >> k & 1) != 0; }
-
-  /// Calls `visit(vertex, distance)` for each of those.
-  template <class Visit>
-  USHER_HOST_DEVICE void for_each_shortest(Visit visit) const {
-    for (u32 left = shortest; left != 0; left &= left - 1) {
-      const u32 bit = left & (0 - left);
-      visit(chosen(to, bit), chosen(length, bit));
-    }
-  }
-
- private:
-  /// Indexing by a variable would move the array out of registers.
-  template <class T>
-  USHER_HOST_DEVICE static T chosen(const T (&four)[4], u32 bit) {
-    const T low = bit == 1 ? four[0] : four[1];
-    const T high = bit == 4 ? four[2] : four[3];
-    return bit < 4 ? low : high;
+  [[nodiscard]] USHER_HOST_DEVICE bool any_is_open() const {
+    return is_open[0] || is_open[1] || is_open[2] || is_open[3];
   }
 };
 
@@ -58,36 +64,56 @@ struct piece {
   [[nodiscard]] USHER_HOST_DEVICE bool owns(u32 vertex) const { return vertex - first < per_party; }
   [[nodiscard]] USHER_HOST_DEVICE u32 owner(u32 vertex) const { return vertex / per_party; }
 
-  /// Where the edges of one of its own vertices begin.
-  [[nodiscard]] USHER_HOST_DEVICE u32 start(u32 vertex) const { return starts[vertex - first]; }
+  /// For one of its own vertices.
+  [[nodiscard]] USHER_HOST_DEVICE stretch edges_of(u32 vertex) const {
+    return {vertex, starts.data()[vertex - first], starts.data()[vertex - first + 1]};
+  }
 
   /// Notes a way to a vertex, and says whether it is the shortest so far.
   [[nodiscard]] USHER_HOST_DEVICE bool lower(u32 vertex, Distance distance) const {
     return best.at(vertex).fetch_min(distance) > distance;
   }
 
-  /// Follows every `step`th edge from `begin` on, at `distance`. It takes four at a time, so that
-  /// their trips to memory overlap, and calls `found(ways)` if any of them is the shortest so far.
-  template <class Found>
-  USHER_HOST_DEVICE void relax(u32 begin, u32 end, u32 step, Distance distance, Found found) const {
-    for (; begin < end; begin += 4 * step) {
-      four_ways<Distance> ways{};
-      Distance known[4];
-      for (u32 k = 0; k < 4; ++k) {
-        const u32 e = begin + k * step < end ? begin + k * step : begin;
-        ways.to[k] = targets.data()[e];
-        ways.length[k] = distance + (weights.size() == 0 ? 1 : weights.data()[e]);
-      }
-      for (u32 k = 0; k < 4; ++k) {
-        const bool counts = begin + k * step < end && ways.length[k] >= distance;  // or it wrapped
-        known[k] = counts ? best.at(ways.to[k]).load() : 0;
-      }
-      for (u32 k = 0; k < 4; ++k) {
-        if (ways.length[k] < known[k]) known[k] = best.at(ways.to[k]).fetch_min(ways.length[k]);
-      }
-      for (u32 k = 0; k < 4; ++k) ways.shortest |= (ways.length[k] < known[k] ? 1U : 0U) << k;
-      if (ways.shortest != 0) found(ways);
+  /// The ways along every `step`th edge from `begin` on, from a vertex at `distance`.
+  [[nodiscard]] USHER_HOST_DEVICE four_ways<Distance> ways_along(u32 begin, u32 end, u32 step,
+                                                                 Distance distance) const {
+    four_ways<Distance> ways{};
+    for (u32 k = 0; k < 4; ++k) {
+      const u32 e = begin + k * step < end ? begin + k * step : begin;
+      ways.to[k] = targets.data()[e];
+      ways.length[k] = distance + (weights.size() == 0 ? 1 : weights.data()[e]);
+      ways.is_open[k] = begin + k * step < end && ways.length[k] >= distance;  // or it wrapped
     }
+    return ways;
+  }
+
+  /// Closes the ways that are too long. That costs a trip to memory, and spares most atomics.
+  USHER_HOST_DEVICE void sift(four_ways<Distance>& ways) const {
+    close_unless_below(ways, [&](const element& known, u32 /*k*/) { return known.load(); });
+  }
+
+  /// Notes the open ways, and closes those that are not the shortest so far.
+  USHER_HOST_DEVICE void lower(four_ways<Distance>& ways) const {
+    close_unless_below(ways, [&](const element& known, u32 k) {
+      return ways.is_open[k] ? known.fetch_min(ways.length[k]) : 0;
+    });
+  }
+
+ private:
+  using element = usher::local_atomic_ref<Distance>;
+
+  /// The compiler moves a load down to its first use, past the checks of other indices, and it then
+  /// waits for those. So the first check is of the highest index, and the accesses follow the last.
+  template <class Access>
+  USHER_HOST_DEVICE void close_unless_below(four_ways<Distance>& ways, Access access) const {
+    u32 highest = 0;
+    for (const u32 vertex : ways.to) highest = vertex > highest ? vertex : highest;
+    static_cast<void>(best.at(highest));
+    const element ends[] = {best.at(ways.to[0]), best.at(ways.to[1]), best.at(ways.to[2]),
+                            best.at(ways.to[3])};
+    Distance known[4];
+    for (u32 k = 0; k < 4; ++k) known[k] = access(ends[k], k);
+    for (u32 k = 0; k < 4; ++k) ways.is_open[k] = ways.is_open[k] && ways.length[k] < known[k];
   }
 };
 
