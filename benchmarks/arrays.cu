@@ -145,9 +145,9 @@ void scattered_throughput(suite& run) {
                             [&] { return scattered_rate<call::add>(gpu, small); },
                             [&] { return scattered_rate<call::compare_exchange>(gpu, large); }};
   for (const unsigned depth : {64U, 128U, 256U}) {
-    for (const bool last_first : {false, true}) {
-      trials.emplace_back([=] { return bare_echo_rate(gpu, depth, last_first); });
-    }
+    trials.emplace_back([=] { return bare_echo_rate(gpu, depth, false, false); });
+    trials.emplace_back([=] { return bare_echo_rate(gpu, depth, true, false); });
+    trials.emplace_back([=] { return bare_echo_rate(gpu, depth, true, true); });
   }
   const std::vector<summary> rates = suite::interleave(trials);
   const summary best =

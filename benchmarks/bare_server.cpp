@@ -1,56 +1,83 @@
-// It borrows the arbiter's vector accesses, so that the baseline lacks no trick that usher has.
+// It serves the slots in turn and borrows the arbiter's vector accesses, so that the baseline lacks
+// no trick that usher has.
 #include "bare_server.hpp"
 
-#include <vector>
+#include <bit>
+
+#if defined(__x86_64__)
+#include <emmintrin.h>
+#endif
 
 #include "harness.hpp"
-#include "transport/cell_batch.hpp"
+#include "support/processor.hpp"
 
 namespace bench {
 namespace {
 
 using namespace usher::detail;
 
+template <bool Streams>
+void write_reply(line& to, word_pair value) {
+#if defined(__x86_64__)
+  if constexpr (Streams) {
+    _mm_stream_si128(reinterpret_cast<__m128i*>(&to), std::bit_cast<__m128i>(value));
+    return;
+  }
+#endif
+  store_pair(to, value);
+}
+
 /// Answers a slot if all its lanes have arrived.
-bool serve(echo_slot& at, unsigned lanes, u64 trip) {
-  for (unsigned lane = 0; lane < lanes; lane += 4) prefetch_to_write(&at.replies[lane]);
-  word_pair asked[32];
+template <unsigned Lanes, bool Streams>
+bool serve(echo_slot& at, u64 trip) {
+  word_pair asked[Lanes];
   word_pair wrong{};
-  for (unsigned lane = 0; lane < lanes; ++lane) {
+  for (unsigned lane = 0; lane < Lanes; ++lane) {
     asked[lane] = load_pair(at.requests[lane]);
     wrong |= asked[lane] ^ word_pair { trip << 32, trip << 32 };
   }
   if ((wrong[0] | wrong[1]) >> 32 != 0) return false;
-  for (unsigned lane = 0; lane < lanes; ++lane)
-    store_pair(at.replies[lane], asked[lane] + word_pair{1, 1});
+  for (unsigned lane = 0; lane < Lanes; ++lane)
+    write_reply<Streams>(at.replies[lane], asked[lane] + word_pair{1, 1});
   return true;
+}
+
+template <unsigned Lanes, bool Streams>
+void serve_in_turn(std::span<echo_slot> slots, u64 trips) {
+  constexpr u64 requests_ahead = 6;
+  constexpr u64 replies_ahead = 3;
+  const auto slot_of = [slots](u64 turn) -> echo_slot& { return slots[turn & (slots.size() - 1)]; };
+  const auto trip_of = [bits = std::countr_zero(slots.size())](u64 turn) {
+    return (turn >> bits) + 1;
+  };
+  const auto has_come = [&](u64 turn) {
+    return wire_load(&slot_of(turn).requests[Lanes - 1].second) >> 32 == trip_of(turn);
+  };
+  const u64 start = nanoseconds();
+  for (u64 turn = 0, passes = 1; turn != trips * slots.size(); ++passes) {
+    u64 end = turn;
+    while (end - turn < (slots.size() + 1) / 2 && has_come(end)) ++end;
+    for (u64 requests = turn, replies = turn; turn != end; ++turn) {
+      for (; requests < smaller(end, turn + requests_ahead); ++requests) {
+        for (unsigned lane = 0; lane < Lanes; lane += 4)
+          prefetch(&slot_of(requests).requests[lane]);
+      }
+      for (; !Streams && replies < smaller(end, turn + replies_ahead); ++replies) {
+        for (unsigned lane = 0; lane < Lanes; lane += 4)
+          prefetch_to_write(&slot_of(replies).replies[lane]);
+      }
+      if (!serve<Lanes, Streams>(slot_of(turn), trip_of(turn))) break;
+    }
+    if (passes % 65536 == 0 && nanoseconds() - start > echo_patience) return;
+  }
 }
 
 }  // namespace
 
-void serve_echoes(std::span<echo_slot> slots, unsigned lanes, std::uint64_t trips) {
-  constexpr std::size_t ahead = 2;
-  std::vector<u64> next(slots.size(), 1);
-  std::vector<std::size_t> fresh(slots.size());
-  const u64 start = nanoseconds();
-  for (u64 left = trips * slots.size(), sweeps = 1; left != 0; ++sweeps) {
-    // No branch depends on these loads, so their cache misses overlap.
-    std::size_t count = 0;
-    for (std::size_t i = 0; i < slots.size(); ++i) {
-      fresh[count] = i;
-      count += wire_load(&slots[i].requests[lanes - 1].second) >> 32 == next[i] ? 1 : 0;
-    }
-    for (std::size_t k = 0; k < count + ahead; ++k) {
-      for (unsigned lane = 0; k < count && lane < lanes; lane += 4)
-        prefetch(&slots[fresh[k]].requests[lane]);
-      if (k < ahead) continue;
-      if (const std::size_t i = fresh[k - ahead]; serve(slots[i], lanes, next[i])) {
-        ++next[i];
-        --left;
-      }
-    }
-    if (sweeps % 65536 == 0 && nanoseconds() - start > echo_patience) return;
-  }
+void serve_echoes(std::span<echo_slot> slots, echo_form form, std::uint64_t trips) {
+  if (form == echo_form::one_lane) return serve_in_turn<1, false>(slots, trips);
+  if (form == echo_form::cached) return serve_in_turn<32, false>(slots, trips);
+  serve_in_turn<32, true>(slots, trips);
 }
 
 }  // namespace bench
