@@ -45,15 +45,14 @@ __global__ void echo_client(echo_slot* slots, word trips, unsigned delay, bool l
 }
 
 /// Seconds that the slowest of `depth` warps takes for its trips.
-double echo(const usher::participant& gpu, unsigned depth, echo_form form, word trips,
+double echo(const usher::participant& gpu, unsigned depth, unsigned lanes, word trips,
             unsigned delay, bool last_first) {
   const auto slots = zeroed_and_pinned<echo_slot>(depth);
   const auto elapsed = zeroed_and_pinned<word>(depth);
-  const unsigned lanes = form == echo_form::one_lane ? 1 : 32;
   echo_client<<<depth, lanes, 0, gpu.stream()>>>(slots.get(), trips, delay, last_first,
                                                  elapsed.get());
   check(cudaGetLastError());
-  serve_echoes({slots.get(), depth}, form, trips);
+  serve_echoes({slots.get(), depth}, lanes, trips);
   check(cudaStreamSynchronize(gpu.stream()));
   const auto [least, most] = std::minmax_element(&elapsed[0], &elapsed[0] + depth);
   verify(*least != 0, "the bare echo did not finish");
@@ -94,14 +93,12 @@ __global__ void copy_back(const uint4* from, uint4* to, unsigned count, unsigned
 
 double bare_round_trip(const usher::participant& gpu, unsigned delay) {
   constexpr word trips = 10'000;
-  return echo(gpu, 1, echo_form::one_lane, trips, delay, false) * 1e6 / trips;
+  return echo(gpu, 1, 1, trips, delay, false) * 1e6 / trips;
 }
 
-double bare_echo_rate(const usher::participant& gpu, unsigned depth, bool last_first,
-                      bool streams) {
-  const echo_form form = streams ? echo_form::streamed : echo_form::cached;
+double bare_echo_rate(const usher::participant& gpu, unsigned depth, bool last_first) {
   const word trips = 100'000 / depth;
-  return static_cast<double>(trips * depth * 32) / echo(gpu, depth, form, trips, 1000, last_first);
+  return static_cast<double>(trips * depth * 32) / echo(gpu, depth, 32, trips, 1000, last_first);
 }
 
 double bare_write_bandwidth(const usher::participant& gpu) {

@@ -32,9 +32,9 @@ errc router::post(u32 handle, caller_id from, u32 index, u64 value) {
   return result;
 }
 
-bool router::post_all(u32 handle, const post_run& posts) {
+u32 router::post_all(u32 handle, const post_run& posts) {
   const directory_entry* object = objects_.find(handle);
-  return object != nullptr && object->logic->post_all(posts, out_);
+  return object == nullptr ? 0 : object->logic->post_all(posts, out_);
 }
 
 void router::withdraw(u32 handle, reply_address waiting) {

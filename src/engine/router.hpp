@@ -23,7 +23,7 @@ class router final : public request_handler {
   std::optional<reply> serve(u32 handle, const request& asked, reply_address from) override;
   bool serve_all(u32 handle, op code, const cell_batch& cells) override;
   errc post(u32 handle, caller_id from, u32 index, u64 value) override;
-  bool post_all(u32 handle, const post_run& posts) override;
+  u32 post_all(u32 handle, const post_run& posts) override;
   void withdraw(u32 handle, reply_address waiting) override;
   void undo(u32 handle, const request& granted) override;
 

@@ -46,12 +46,7 @@ class atomic_service final : public service {
         code == atomic_op::compare_exchange || code == atomic_op::compare_exchange_halves;
     if (!(swaps || is_update(code)) || !waiting_.empty() || !cells.indices_are_below(size_))
       return false;
-    if (exceeds_cache()) {
-      // A prefetch may name any address, so the index needs no check.
-      cells.foresee_indices([start = reinterpret_cast<std::uintptr_t>(words_)](u64 index) {
-        prefetch_to_write(reinterpret_cast<const void*>(start + index * sizeof(word)));
-      });
-    }
+    if (exceeds_cache()) cells.foresee_indices(prefetcher());
     // The commonest operations get a loop without a switch in it.
     const bool changed = code == atomic_op::add   ? apply_all(adding{}, cells)
                          : swaps                  ? swap_all(asked.has(op::two_cells), cells)
@@ -62,24 +57,19 @@ class atomic_service final : public service {
     return true;
   }
 
-  bool post_all(const post_run& posts, effects& out) override {
-    if (!waiting_.empty()) return false;
-    u64 changed = 0;
-    const auto add = [&changed, words = words_, initial = initial_](u64 index, u64 amount) {
-      update(adding{}, words[index], initial, amount, changed);
-    };
-    if (pairs_adds<T>(size_) && (posts.all_bits().meta & pair_flag) != 0) {
-      if (!check_and_prefetch_pairs(posts)) return false;
-      posts.for_each([add](message sent) { for_each_add(sent, add); });
-      changed = 1;  // no zero is paired. This spares the loop a fifth of its instructions
-    } else {
-      if (!posts.indices_are_below(size_)) return false;
-      if (exceeds_cache())
-        posts.for_each([this](message sent) { prefetch_to_write(&words_[sent.meta]); });
-      posts.for_each([add](message sent) { add(sent.meta, sent.value); });
+  u32 post_all(const post_run& posts, effects& out) override {
+    if (!waiting_.empty()) return 0;
+    if (exceeds_cache()) {
+      static_cast<void>(
+          visit_adds(posts, [fetch = prefetcher()](u64 index, u64 /*amount*/) { fetch(index); }));
     }
+    u64 changed = 0;
+    const u32 count =
+        visit_adds(posts, [&changed, words = words_, initial = initial_](u64 index, u64 amount) {
+          update(adding{}, words[index], initial, amount, changed);
+        });
     out.changes += changed != 0 ? 1 : 0;
-    return true;
+    return count;
   }
 
   errc post(caller_id /*from*/, u32 index, u64 value, effects& out) override {
@@ -152,24 +142,29 @@ class atomic_service final : public service {
 
   [[nodiscard]] bool exceeds_cache() const { return size_ * sizeof(word) >= least_mapped_bytes; }
 
-  /// Whether every add in these posts is for an element that exists.
-  [[nodiscard]] bool check_and_prefetch_pairs(const post_run& posts) const {
-    const auto each_index = [&posts](auto visit) {
-      posts.for_each([visit](message sent) {
-        for_each_add(sent, [visit](u64 index, u64 /*amount*/) { visit(index); });
-      });
+  /// A function that prefetches an element. Its index needs no check.
+  [[nodiscard]] auto prefetcher() const {
+    return [words = words_](u64 index) {
+      prefetch_to_write(bytes_after(words, index * sizeof(word)));
     };
-    u64 highest = 0;
-    const auto raise = [&highest](u64 index) { highest = larger(highest, index); };
-    // The union of the indices usually settles it.
-    for_each_add(posts.all_bits(), [&](u64 index, u64 /*amount*/) { raise(index); });
-    if (highest >= size_) {
-      highest = 0;
-      each_index(raise);
-    }
-    if (highest >= size_) return false;
-    if (exceeds_cache()) each_index([this](u64 index) { prefetch_to_write(&words_[index]); });
-    return true;
+  }
+
+  /// Calls `visit(index, amount)` for each add in the first posts, as far as those have arrived and
+  /// name elements that exist. Returns the number of those posts.
+  template <class Visit>
+  [[nodiscard]] u32 visit_adds(const post_run& posts, Visit visit) const {
+    const u64 paired_size = pairs_adds<T>(size_) ? size_ : 0;
+    return posts.count_while([visit, paired_size, size = size_](raw_post post) {
+      const u64 first = post.index ^ pair_flag;
+      if (first < paired_size && post.value >> 32 < paired_size) [[likely]] {
+        for_both_adds(first, post.value, visit);
+        return true;
+      }
+      const message sent = post.decoded();
+      if (!post.is_expected() || sent.meta >= size) return false;
+      visit(sent.meta, sent.value);
+      return true;
+    });
   }
 
   /// Gives the array zeroed memory, and returns the mapping that it had.

@@ -103,8 +103,8 @@ class service {
     return errc::protocol_error;
   }
 
-  /// A faster way through several posts. Returns false, having done nothing, to decline.
-  virtual bool post_all(const post_run& /*posts*/, effects& /*out*/) { return false; }
+  /// A faster way through several posts. Returns how many it has applied.
+  virtual u32 post_all(const post_run& /*posts*/, effects& /*out*/) { return 0; }
 
   /// Answers a request that is still waiting with `timed_out`.
   virtual void withdraw(reply_address /*waiting*/, effects& /*out*/) {}

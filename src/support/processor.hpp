@@ -1,6 +1,8 @@
 // What the arbiter's hot loops ask of the processor, in each compiler's words.
 #pragma once
 
+#include <cstdint>
+
 #include <usher/detail/platform.hpp>
 
 #if defined(_MSC_VER)
@@ -51,9 +53,6 @@ struct word_pair {
   word_pair operator^(word_pair other) const {
     return {first ^ other.first, second ^ other.second};
   }
-  word_pair operator&(word_pair other) const {
-    return {first & other.first, second & other.second};
-  }
   word_pair operator|(word_pair other) const {
     return {first | other.first, second | other.second};
   }
@@ -66,6 +65,11 @@ struct word_pair {
 inline word_pair load_pair(const line& from) { return bit_cast<word_pair>(wire_load(&from)); }
 inline void store_pair(line& to, word_pair value) { wire_store(&to, bit_cast<line>(value)); }
 #endif
+
+/// An address to prefetch, which need not be that of any object.
+inline const void* bytes_after(const void* start, u64 bytes) {
+  return reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(start) + bytes);
+}
 
 inline void prefetch([[maybe_unused]] const void* address) {
 #if defined(__GNUC__)

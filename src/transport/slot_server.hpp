@@ -25,8 +25,8 @@ class request_handler {
   /// Applies a post. An error fails its sender.
   virtual errc post(u32 handle, caller_id from, u32 index, u64 value) = 0;
 
-  /// Applies several posts to one object at once, or returns false having done nothing.
-  virtual bool post_all(u32 handle, const post_run& posts) = 0;
+  /// Applies several posts to one object at once, and returns how many: maybe none.
+  virtual u32 post_all(u32 handle, const post_run& posts) = 0;
 
   /// The caller has stopped waiting. The request must still be answered, now or later.
   virtual void withdraw(u32 handle, reply_address waiting) = 0;

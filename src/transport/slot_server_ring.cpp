@@ -22,8 +22,7 @@ failure slot_server::apply_post(const channel_state& at, line seen) {
 /// It returns zero if they must be taken one by one.
 u32 slot_server::take_run(channel_state& at, u32 handle) {
   if (at.swept_count != 0 || at.refusal != 0) return 0;
-  const post_run posts{*at.wire, at.ring_position, handle};
-  return handler_.post_all(handle, posts) ? posts.size() : 0;
+  return handler_.post_all(handle, {*at.wire, at.ring_position, handle});
 }
 
 void slot_server::take_one(channel_state& at, line seen) {

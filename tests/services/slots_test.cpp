@@ -278,6 +278,48 @@ TEST_CASE("both adds of a shared post count, and neither may lie past the end") 
   CHECK(post_pair(1, ~0U) == errc::out_of_range);
 }
 
+TEST_CASE("a run of posts of every form stops at a missing word, and at another object's post") {
+  core_rig rig;
+  const u32 who = rig.attach();
+  const std::array arrays{rig.open(array_spec), rig.open(array_spec)};
+  std::array<std::array<u64, array_spec.size>, 2> expected{};
+  std::mt19937_64 random{1};
+  const auto post_one = [&](std::size_t which) {
+    const auto index = static_cast<u32>(random() % array_spec.size);
+    if (random() % 4 == 0) {
+      const u64 amount = random() >> random() % 64;
+      rig.post(who, arrays.at(which), index, amount);
+      expected.at(which).at(index) += amount;
+      return;
+    }
+    const add_pair both{static_cast<std::int16_t>(random()), static_cast<std::int16_t>(random()),
+                        static_cast<u32>(random() % array_spec.size)};
+    rig.post(who, arrays.at(which), pair_flag | index, bit_cast<u64>(both));
+    expected.at(which).at(index) += static_cast<u64>(both.first_amount);
+    expected.at(which).at(both.second_index) += static_cast<u64>(both.second_amount);
+  };
+  for (u32 sent = 0; sent < 6 * ring_lines;) {
+    const auto count = static_cast<u32>(random() % 300 + 1);
+    const auto late = static_cast<u32>(sent + random() % count);
+    line& late_line = rig.wire(who).ring[(ring_start + late) % ring_lines];
+    u64& late_word = random() % 2 == 0 ? late_line.first : late_line.second;
+    u64 other_word = late_word;
+    for (u32 i = 0; i < count; ++i, ++sent) post_one(random() % 16 == 0 ? 1 : 0);
+    std::swap(late_word, other_word);
+    rig.poll();
+    REQUIRE(rig.wire(who).ring_taken == late);
+    std::swap(late_word, other_word);
+    rig.poll();
+    REQUIRE(rig.wire(who).ring_taken == sent);
+  }
+  for (std::size_t which = 0; which < arrays.size(); ++which) {
+    for (u32 index = 0; index < array_spec.size; ++index) {
+      REQUIRE(value_of(rig.call_with(who, arrays.at(which), atomic_op::load, {index})) ==
+              expected.at(which).at(index));
+    }
+  }
+}
+
 TEST_CASE("a malformed request fails its sender alone") {
   core_rig rig;
   const u32 counter = rig.open(counter_spec);

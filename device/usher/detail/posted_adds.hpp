@@ -24,16 +24,22 @@ struct add_pair {
   u32 second_index;
 };
 
-/// Calls `visit(index, amount)` for each add in a post to an array that `pairs_adds`.
+/// Calls `visit(index, amount)` for the two adds of an `add_pair`.
+template <class Visit>
+USHER_INLINE void for_both_adds(u64 first_index, u64 pair, Visit visit) {
+  const auto both = bit_cast<add_pair>(pair);
+  visit(first_index, static_cast<u64>(i64{both.first_amount}));
+  visit(u64{both.second_index}, static_cast<u64>(i64{both.second_amount}));
+}
+
+/// The same for each add in a post to an array that `pairs_adds`.
 template <class Visit>
 USHER_INLINE void for_each_add(message sent, Visit visit) {
   if ((sent.meta & pair_flag) == 0) {
     visit(sent.meta, sent.value);
-    return;
+  } else {
+    for_both_adds(sent.meta ^ pair_flag, sent.value, visit);
   }
-  const auto both = bit_cast<add_pair>(sent.value);
-  visit(sent.meta ^ pair_flag, static_cast<u64>(i64{both.first_amount}));
-  visit(u64{both.second_index}, static_cast<u64>(i64{both.second_amount}));
 }
 
 /// Posts an add to an array. Lanes that add to the same element sum their operands first.
