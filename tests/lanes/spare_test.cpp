@@ -19,13 +19,13 @@ struct spare_rig : lane_rig {
                              .pinned_bytes = u64{8} * detail::chunk_bytes}};
 };
 
-TEST_CASE("work is light until it is a quarter more than the regular workers", "[lanes]") {
+TEST_CASE("work is light until it is an eighth more than the regular workers", "[lanes]") {
   using detail::load_of;
   using detail::one_credit;
   using detail::queue_load;
   CHECK(load_of(0, 4) == queue_load::none);
-  CHECK(load_of(one_credit + 4, 4) == queue_load::light);
-  CHECK(load_of(one_credit + 5, 4) == queue_load::heavy);
+  CHECK(load_of(one_credit + 17, 16) == queue_load::light);
+  CHECK(load_of(one_credit + 18, 16) == queue_load::heavy);
   CHECK(load_of(one_credit + 1, 0) == queue_load::heavy);
 }
 

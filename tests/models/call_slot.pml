@@ -2,7 +2,7 @@
  *
  * Mirrors  await_turn, write_request, call_together         device/usher/detail/call.hpp
  *          slot_tags::after, has_tag                        device/usher/detail/protocol.hpp
- *          slot_server::serve_call, serve_cells, answer_call
+ *          slot_server::serve_call, serve_each_cell, answer_call
  *
  * A lane that is alone uses a call slot, and a group of lanes a warp slot. Both have the same tags,
  * so this slot stands for either. warp_slots.pml has the order of the warp slots.

@@ -86,6 +86,8 @@ class drain_loop {
 
  private:
   static constexpr u32 stride = stride_of<T>;
+  static constexpr u32 least_probe_gap = 4;
+  static constexpr u32 most_probe_gap = 64;
 
   /// What a worker runs next, or in `cause`, why it stops.
   struct next_tasks {
@@ -226,6 +228,7 @@ class drain_loop {
   USHER_INLINE next_tasks choose(Lanes group, u32 width, u32 time) {
     const bool due = is_tick_due(time);
     worker_view own = workspace_;
+    probe_gap_ = probe_ == 0 ? least_probe_gap : smaller(2 * probe_gap_, most_probe_gap);
     if (any_of(group, needs_upkeep(own, width) || (due && leads(group)))) {
       const auto why = upkeep_reasons::of(due, keeps(own, width, time - last_tick_), deque_);
       if (due) {
@@ -238,14 +241,15 @@ class drain_loop {
       if (workspace_.has_waited) {
         last_tick_ = cycles();
         batches_ = 0;
+        probe_gap_ = least_probe_gap;
       }
       own = workspace_;
       group.sync();
     }
     deque_ = q_.random_deque(time);
-    next_probe_ = batches_ + own.count / 8;
-    // A batch that is not full seldom leads to a surplus.
-    if ((own.inbox != 0 ? own.inbox : own.count) >= width) probe_deque();
+    next_probe_ = batches_ + probe_gap_;
+    // Less than a batch seldom leads to a surplus.
+    if (larger(own.inbox, own.count) >= width) probe_deque();
     return own.inbox != 0 ? pop_kept(group, own, width) : pop_stacked(group, own, width);
   }
 
@@ -305,8 +309,7 @@ class drain_loop {
 
   /// Reads one deque's word, which the next choice uses. A GPU waits for that load along with the
   /// task's own. So a warp's batches, which may be very short, make no probe on the usual way. With
-  /// a surplus they leave it for one, and the more seldom the larger that is: a deep stack belongs
-  /// to a wide search, which has work for all.
+  /// a surplus they leave it for one, half as often after each that finds tasks.
   USHER_INLINE void probe_deque() { probe_ = static_cast<u32>(load(&q_.deque_at(deque_).word)); }
 
   USHER_INLINE static const padded<T>& task_at(char* address) {
@@ -316,9 +319,10 @@ class drain_loop {
   const queue_port& q_;
   workspace& workspace_;
   u32 last_tick_ = cycles();
-  u32 batches_ = 0;     // run since that tick
+  u32 batches_ = 0;     // that a warp or thread has run since that tick
   u32 next_probe_ = 0;  // the batch from which a surplus needs a new probe
-  u32 deque_ = 0;       // the one that it probes, until it next leaves the usual way
+  u32 probe_gap_ = least_probe_gap;
+  u32 deque_ = 0;  // the one that it probes, until it next leaves the usual way
   // The low half of that deque's word, which is zero if it was empty.
   u32 probe_ = 1;
 };

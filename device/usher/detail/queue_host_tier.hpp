@@ -95,7 +95,7 @@ USHER_INLINE bool is_due(u64 renewed, u64 slack) {
 /// Deques with tasks hold units too, so all regular workers are busy only at somewhat more.
 USHER_INLINE queue_load load_of(u64 activity, u32 regulars) {
   if (activity == 0) return queue_load::none;
-  return static_cast<u32>(activity) < regulars + regulars / 4 ? queue_load::light
+  return static_cast<u32>(activity) < regulars + regulars / 8 ? queue_load::light
                                                               : queue_load::heavy;
 }
 

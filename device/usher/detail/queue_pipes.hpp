@@ -189,11 +189,13 @@ template <class Lanes>
 USHER_INLINE reply cover_tray(Lanes group, const queue_port& q, claimed_tray tray, u32 tray_bits) {
   bool has_credit = false;
   if (leads(group)) {
-    // The round must be read after the add. An access to the same line is, without waiting for it.
+    // The round must be read after the add. A load that includes the same word is, and need not
+    // wait for the add's result. Both its words are used, or ptxas would narrow it.
     u64* const activity = &q.state().activity;
     const u64 before = fetch_add(activity, u64{1});
-    const auto round = static_cast<u32>(load(reinterpret_cast<const line*>(activity)).second);
-    has_credit = before >= one_credit && tray.head.has_label(round);
+    const line after = load(reinterpret_cast<const line*>(activity));
+    has_credit = smaller(before, after.first) >= one_credit &&
+                 tray.head.has_label(static_cast<u32>(after.second));
   }
   if (!any_of(group, has_credit))
     return by_leader(group, [&] { return wake_for_tray(q, tray.head); });

@@ -180,7 +180,7 @@ USHER_INLINE u32 idle_nap(Lanes group, const workspace& own, u32 rounds, queue_l
 }
 
 /// How much longer an idle worker watches an empty pipe. A tray that arrives between two pollers'
-/// turns has to wait. So while a regular worker is idle too, a spare one stays for about a tick.
+/// turns has to wait. So while work is light, a spare one stays for about a tick.
 USHER_INLINE u32 readings_for(const workspace& own, u32 rounds, queue_load work) {
   if (!on_gpu || rounds <= 1) return 0;
   return own.is_spare && work == queue_load::light ? 64 : 8;

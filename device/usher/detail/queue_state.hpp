@@ -45,7 +45,7 @@ enum class kept_order : u8 {
 /// How much work a participant had when it last read the status line. See queue_search.hpp.
 enum class queue_load : u8 {
   none,
-  light,  // some, but too little for all its regular workers
+  light,  // some, but hardly more than its regular workers can take
   heavy,
 };
 
