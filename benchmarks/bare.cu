@@ -52,7 +52,7 @@ double echo(const usher::participant& gpu, unsigned depth, unsigned lanes, word 
   echo_client<<<depth, lanes, 0, gpu.stream()>>>(slots.get(), trips, delay, last_first,
                                                  elapsed.get());
   check(cudaGetLastError());
-  serve_echoes({slots.get(), depth}, lanes, trips);
+  serve_echoes({slots.get(), depth}, lanes == 32, trips);
   check(cudaStreamSynchronize(gpu.stream()));
   const auto [least, most] = std::minmax_element(&elapsed[0], &elapsed[0] + depth);
   verify(*least != 0, "the bare echo did not finish");

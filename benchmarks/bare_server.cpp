@@ -4,10 +4,6 @@
 
 #include <bit>
 
-#if defined(__x86_64__)
-#include <emmintrin.h>
-#endif
-
 #include "harness.hpp"
 #include "support/processor.hpp"
 
@@ -16,19 +12,8 @@ namespace {
 
 using namespace usher::detail;
 
-template <bool Streams>
-void write_reply(line& to, word_pair value) {
-#if defined(__x86_64__)
-  if constexpr (Streams) {
-    _mm_stream_si128(reinterpret_cast<__m128i*>(&to), std::bit_cast<__m128i>(value));
-    return;
-  }
-#endif
-  store_pair(to, value);
-}
-
 /// Answers a slot if all its lanes have arrived.
-template <unsigned Lanes, bool Streams>
+template <unsigned Lanes>
 bool serve(echo_slot& at, u64 trip) {
   word_pair asked[Lanes];
   word_pair wrong{};
@@ -38,11 +23,11 @@ bool serve(echo_slot& at, u64 trip) {
   }
   if ((wrong[0] | wrong[1]) >> 32 != 0) return false;
   for (unsigned lane = 0; lane < Lanes; ++lane)
-    write_reply<Streams>(at.replies[lane], asked[lane] + word_pair{1, 1});
+    store_pair(at.replies[lane], asked[lane] + word_pair{1, 1});
   return true;
 }
 
-template <unsigned Lanes, bool Streams>
+template <unsigned Lanes>
 void serve_in_turn(std::span<echo_slot> slots, u64 trips) {
   constexpr u64 requests_ahead = 6;
   constexpr u64 replies_ahead = 3;
@@ -62,11 +47,11 @@ void serve_in_turn(std::span<echo_slot> slots, u64 trips) {
         for (unsigned lane = 0; lane < Lanes; lane += 4)
           prefetch(&slot_of(requests).requests[lane]);
       }
-      for (; !Streams && replies < smaller(end, turn + replies_ahead); ++replies) {
+      for (; replies < smaller(end, turn + replies_ahead); ++replies) {
         for (unsigned lane = 0; lane < Lanes; lane += 4)
           prefetch_to_write(&slot_of(replies).replies[lane]);
       }
-      if (!serve<Lanes, Streams>(slot_of(turn), trip_of(turn))) break;
+      if (!serve<Lanes>(slot_of(turn), trip_of(turn))) break;
     }
     if (passes % 65536 == 0 && nanoseconds() - start > echo_patience) return;
   }
@@ -74,10 +59,8 @@ void serve_in_turn(std::span<echo_slot> slots, u64 trips) {
 
 }  // namespace
 
-void serve_echoes(std::span<echo_slot> slots, echo_form form, std::uint64_t trips) {
-  if (form == echo_form::one_lane) return serve_in_turn<1, false>(slots, trips);
-  if (form == echo_form::cached) return serve_in_turn<32, false>(slots, trips);
-  serve_in_turn<32, true>(slots, trips);
+void serve_echoes(std::span<echo_slot> slots, bool whole_warps, std::uint64_t trips) {
+  (whole_warps ? serve_in_turn<32> : serve_in_turn<1>)(slots, trips);
 }
 
 }  // namespace bench

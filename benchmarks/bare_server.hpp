@@ -15,16 +15,10 @@ struct alignas(128) echo_slot {
   char gap[128];  // or all the slots' requests would fall into half of a cache's sets
 };
 
-enum class echo_form : std::uint8_t {
-  one_lane,
-  cached,    // a whole warp's replies go through the host's cache
-  streamed,  // or past it, on x86-64, which is faster on some hosts
-};
-
 inline constexpr std::uint64_t echo_patience = 5'000'000'000;
 
-/// Answers `trips` requests in each slot, or gives up after `echo_patience`. The number of slots is
-/// a power of two.
-void serve_echoes(std::span<echo_slot> slots, echo_form form, std::uint64_t trips);
+/// Answers `trips` requests of one lane or of 32 in each slot, or gives up after `echo_patience`.
+/// The number of slots is a power of two.
+void serve_echoes(std::span<echo_slot> slots, bool whole_warps, std::uint64_t trips);
 
 }  // namespace bench
