@@ -57,6 +57,11 @@ usher_check_model(pipe_fault_ship pipe "${violation}" SHIP_AT_LAST_PLACE)
 usher_check_model(pipe_fault_free pipe "${violation}" FREE_BEFORE_READ)
 usher_check_model(pipe_fault_full pipe "${hang}" BOTH_WAYS FULL_SENDER_WAITS)
 
+usher_check_model(preview preview holds)
+usher_check_model(preview_fault_never preview "${violation}" NEVER_WIPED)
+usher_check_model(preview_fault_seldom preview "${violation}" WIPED_EACH_WRAP)
+usher_check_model(preview_fault_tag preview "${violation}" ONE_TAG_IS_READ)
+
 usher_check_model(mailbox mailbox holds)
 usher_check_model(mailbox_one_block mailbox holds ONE_BLOCK)
 usher_check_model(mailbox_two_pipes mailbox holds TWO_PIPES)

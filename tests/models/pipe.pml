@@ -12,7 +12,7 @@
  * position, so a read that could overlap a write finds a wrong one. A loop around a
  * compare-and-swap is one step. A group sleeps until a poll would find something, which turns a
  * livelock into a deadlock. Receivers leave once the trays before the end are claimed; mailbox.pml
- * has how they learn that. The preview, which changes no flag or window, is left to tests/lanes.
+ * has how they learn that. The preview, which changes no flag or window, is in preview.pml.
  *
  * Variants SPINS                 groups poll at any time, as in the code; a hang goes unseen
  *          FLUSHES               senders also close trays and write some directly, as a queue's do
