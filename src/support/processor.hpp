@@ -24,7 +24,8 @@
 #define USHER_VECTOR_CELLS
 #endif
 
-#if defined(__GNUC__)
+// Clang unrolls by itself, and warns where a sanitizer keeps it from following the pragma.
+#if defined(__GNUC__) && !defined(__clang__)
 #define USHER_UNROLL_4 _Pragma("GCC unroll 4")
 #else
 #define USHER_UNROLL_4

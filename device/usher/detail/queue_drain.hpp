@@ -247,9 +247,13 @@ class drain_loop {
       group.sync();
     }
     deque_ = q_.random_deque(time);
-    next_probe_ = batches_ + probe_gap_;
     // Less than a batch seldom leads to a surplus.
-    if (larger(own.inbox, own.count) >= width) probe_deque();
+    if (larger(own.inbox, own.count) >= width) {
+      probe_deque();
+    } else {
+      probe_gap_ = least_probe_gap;
+    }
+    next_probe_ = batches_ + probe_gap_;
     return own.inbox != 0 ? pop_kept(group, own, width) : pop_stacked(group, own, width);
   }
 
