@@ -246,7 +246,7 @@ class drain_loop {
       own = workspace_;
       group.sync();
     }
-    deque_ = q_.random_deque(time);
+    deque_ = q_.random_deque(last_tick_ + batches_);
     // Less than a batch seldom leads to a surplus.
     if (larger(own.inbox, own.count) >= width) {
       probe_deque();
@@ -275,9 +275,9 @@ class drain_loop {
   [[nodiscard]] USHER_INLINE bool needs_upkeep(const worker_view& own, u32 width) const {
     const u32 most_stacked = probe_ == 0 ? short_backlog(width) : spill_level(stride);
     const u32 most_kept = probe_ == 0 ? width : inbox_spill_level(stride);
-    const u32 most_directed = workspace_.has_waited ? 0 : outbox_capacity(stride) - width;
+    const u32 outbox_room = workspace_.has_waited ? width : outbox_capacity(stride);
     return (own.inbox != 0 ? own.turn : own.count) == 0 || own.count > most_stacked ||
-           own.inbox > most_kept || own.outbox > most_directed;
+           own.inbox > most_kept || own.outbox + width > outbox_room;
   }
 
   /// The group has met since each lane read its `own` view.
