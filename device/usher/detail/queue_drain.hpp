@@ -175,6 +175,7 @@ class drain_loop {
       if (owns_workspace<task_scope::block>()) {
         const next_tasks next =
             first == errc::ok ? choose(group, 1, cycles()) : next_tasks{first, 0, nullptr};
+        ++batches_;
         if (leads(group)) {
           task = next.task;
           cause = next.cause;
@@ -323,7 +324,7 @@ class drain_loop {
   const queue_port& q_;
   workspace& workspace_;
   u32 last_tick_ = cycles();
-  u32 batches_ = 0;     // that a warp or thread has run since that tick
+  u32 batches_ = 0;     // run since that tick
   u32 next_probe_ = 0;  // the batch from which a surplus needs a new probe
   u32 probe_gap_ = least_probe_gap;
   u32 deque_ = 0;  // the one that it probes, until it next leaves the usual way
