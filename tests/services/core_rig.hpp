@@ -15,6 +15,7 @@
 namespace usher::detail {
 
 inline constexpr object_spec counter_spec{.kind = "atomic", .type = scalar::uint64};
+inline constexpr object_spec array_spec{.kind = "atomic_array", .type = scalar::uint64, .size = 32};
 inline constexpr object_spec mutex_spec{.kind = "mutex"};
 inline constexpr object_spec permit_spec{.kind = "counting_semaphore", .initial = 1};
 

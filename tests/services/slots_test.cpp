@@ -1,4 +1,4 @@
-// The slot server and the lock services, a step at a time.
+// How the slot server finds, answers and refuses requests, a step at a time.
 #include <algorithm>
 #include <array>
 #include <random>
@@ -9,11 +9,6 @@
 #include "support/catch.hpp"
 
 namespace usher::detail {
-namespace {
-
-constexpr object_spec array_spec{.kind = "atomic_array", .type = scalar::uint64, .size = 32};
-
-}  // namespace
 
 TEST_CASE("a request is served once, when its last word has arrived, in any order of words") {
   core_rig rig;
@@ -247,79 +242,6 @@ TEST_CASE("a request with more cells than its slot, or a warp's with none, fails
   }
 }
 
-TEST_CASE("posts are applied once and in order, lap after lap") {
-  core_rig rig;
-  const u32 who = rig.attach();
-  const u32 array = rig.open(array_spec);
-  constexpr u32 posts = 6 * ring_lines;
-  for (u32 sent = 1; sent <= posts; ++sent) {
-    rig.post(who, array, 0, sent);
-    if (sent % 1500 == 0) rig.poll();
-  }
-  CHECK(value_of(rig.call(host_channel(0), array, atomic_op::load)) ==
-        u64{posts} * (posts + 1) / 2);
-  CHECK(rig.wire(who).ring_taken == posts);
-}
-
-TEST_CASE("both adds of a shared post count, and neither may lie past the end") {
-  core_rig rig;
-  const u32 array = rig.open(array_spec);
-  const auto past_end = static_cast<u32>(array_spec.size);
-  const auto post_pair = [&](u32 first, u32 second) {
-    const u32 who = rig.attach();
-    rig.post(who, array, pair_flag | first, bit_cast<u64>(add_pair{-3, 10, second}));
-    rig.poll();
-    return code_of(rig.call(who, array, atomic_op::load));
-  };
-  CHECK(post_pair(0, 0) == errc::ok);
-  CHECK(value_of(rig.call(host_channel(0), array, atomic_op::load)) == 7);
-  CHECK(post_pair(past_end, 1) == errc::out_of_range);
-  CHECK(post_pair(1, past_end) == errc::out_of_range);
-  CHECK(post_pair(1, ~0U) == errc::out_of_range);
-}
-
-TEST_CASE("a run of posts of every form stops at a missing word, and at another object's post") {
-  core_rig rig;
-  const u32 who = rig.attach();
-  const std::array arrays{rig.open(array_spec), rig.open(array_spec)};
-  std::array<std::array<u64, array_spec.size>, 2> expected{};
-  std::mt19937_64 random{1};
-  const auto post_one = [&](std::size_t which) {
-    const auto index = static_cast<u32>(random() % array_spec.size);
-    if (random() % 4 == 0) {
-      const u64 amount = random() >> random() % 64;
-      rig.post(who, arrays.at(which), index, amount);
-      expected.at(which).at(index) += amount;
-      return;
-    }
-    const add_pair both{static_cast<std::int16_t>(random()), static_cast<std::int16_t>(random()),
-                        static_cast<u32>(random() % array_spec.size)};
-    rig.post(who, arrays.at(which), pair_flag | index, bit_cast<u64>(both));
-    expected.at(which).at(index) += static_cast<u64>(both.first_amount);
-    expected.at(which).at(both.second_index) += static_cast<u64>(both.second_amount);
-  };
-  for (u32 sent = 0; sent < 6 * ring_lines;) {
-    const auto count = static_cast<u32>(random() % 300 + 1);
-    const auto late = static_cast<u32>(sent + random() % count);
-    line& late_line = rig.wire(who).ring[(ring_start + late) % ring_lines];
-    u64& late_word = random() % 2 == 0 ? late_line.first : late_line.second;
-    u64 other_word = late_word;
-    for (u32 i = 0; i < count; ++i, ++sent) post_one(random() % 16 == 0 ? 1 : 0);
-    std::swap(late_word, other_word);
-    rig.poll();
-    REQUIRE(rig.wire(who).ring_taken == late);
-    std::swap(late_word, other_word);
-    rig.poll();
-    REQUIRE(rig.wire(who).ring_taken == sent);
-  }
-  for (std::size_t which = 0; which < arrays.size(); ++which) {
-    for (u32 index = 0; index < array_spec.size; ++index) {
-      REQUIRE(value_of(rig.call_with(who, arrays.at(which), atomic_op::load, {index})) ==
-              expected.at(which).at(index));
-    }
-  }
-}
-
 TEST_CASE("a malformed request fails its sender alone") {
   core_rig rig;
   const u32 counter = rig.open(counter_spec);
@@ -335,64 +257,6 @@ TEST_CASE("a malformed request fails its sender alone") {
     CHECK(code_of(rig.call(who, counter, atomic_op::add, 1)) == errc::protocol_error);
   }
   CHECK(value_of(rig.call(bystander, counter, atomic_op::load)) == 0);
-}
-
-TEST_CASE("a lock goes to its waiters in order of arrival") {
-  core_rig rig;
-  const u32 lock = rig.open(mutex_spec);
-  const std::array who{rig.attach(), rig.attach(), rig.attach(), rig.attach()};
-  const std::vector line_up{who[2], who[0], who[3], who[1]};
-  for (const u32 next : line_up) {
-    rig.park(next, lock, lock_op::acquire);
-    rig.poll();
-  }
-  for (std::size_t turn = 0; turn < line_up.size(); ++turn) {
-    for (std::size_t i = 0; i < line_up.size(); ++i) {
-      REQUIRE(rig.parked(line_up[i]) == (i <= turn ? errc::ok : errc::retry));
-    }
-    CHECK(code_of(rig.call(host_channel(0), lock, lock_op::acquire)) == errc::busy);
-    CHECK(code_of(rig.call(host_channel(0), lock, lock_op::release)) == errc::not_held);
-    REQUIRE(code_of(rig.call(line_up[turn], lock, lock_op::release)) == errc::ok);
-  }
-}
-
-TEST_CASE("a withdrawal loses no grant, whenever it comes") {
-  core_rig rig;
-  const u32 object = rig.open(GENERATE(mutex_spec, permit_spec));
-  const u32 holder = rig.attach();
-  const u32 hasty = rig.attach();
-  const u32 patient = rig.attach();
-  // Three moments, and enough rounds for each to meet every request number.
-  for (u32 round = 0; round < 12; ++round) {
-    const bool seen = round % 3 >= 1;
-    const bool granted = round % 3 == 2;
-    CAPTURE(round);
-    REQUIRE(code_of(rig.call(holder, object, lock_op::acquire)) == errc::ok);
-    rig.park(hasty, object, lock_op::acquire);
-    if (seen) rig.poll();
-    if (granted) rig.call(holder, object, lock_op::release, 1);
-    REQUIRE(rig.parked(hasty) == (granted ? errc::ok : errc::retry));
-    rig.park(hasty, object, slot_op::withdraw);
-    rig.park(patient, object, lock_op::acquire);
-    rig.poll();
-    REQUIRE(rig.parked(hasty) == (granted ? errc::ok : errc::timed_out));
-    if (!granted) rig.call(holder, object, lock_op::release, 1);
-    REQUIRE(rig.parked(patient) == errc::ok);
-    REQUIRE(code_of(rig.call(holder, object, lock_op::acquire)) == errc::busy);
-    rig.call(patient, object, lock_op::release, 1);
-  }
-}
-
-TEST_CASE("a parked request whose second line is late is not served early") {
-  core_rig rig;
-  const u32 lock = rig.open(mutex_spec);
-  const u32 who = rig.attach();
-  rig.park(who, lock, lock_op::acquire);
-  const line terms = std::exchange(rig.wire(who).parks[0].terms, {});
-  CHECK(!rig.poll());
-  rig.wire(who).parks[0].terms = terms;
-  CHECK(rig.poll());
-  CHECK(rig.parked(who) == errc::ok);
 }
 
 TEST_CASE("no request that follows a fault is served, wherever the poll has got to") {
@@ -428,25 +292,6 @@ TEST_CASE("a failed participant is refused with a fault, whatever it recorded") 
   CHECK(refusal_after(errc::not_held) == errc::not_held);
   CHECK(refusal_after(errc::full) == errc::out_of_memory);
   CHECK(refusal_after(errc::busy) == errc::protocol_error);
-}
-
-TEST_CASE("a holder's fault reaches the lock's waiters, with its name") {
-  core_rig rig;
-  const u32 lock = rig.open(mutex_spec);
-  const u32 holder = rig.attach();
-  const u32 waiting = rig.attach();
-  rig.call(holder, lock, lock_op::acquire);
-  rig.park(waiting, lock, lock_op::acquire);
-  rig.poll();
-  rig.fault(holder);
-  rig.poll();
-  CHECK(rig.parked(waiting) == errc::owner_died);
-  CHECK(rig.call(waiting, lock, lock_op::acquire).value_or(reply{}).extra ==
-        make_caller(0, holder));
-  CHECK(code_of(rig.call(waiting, lock, lock_op::recover)) == errc::busy);
-  rig.arbiter.failures.announce_stopped(make_caller(0, holder));
-  CHECK(code_of(rig.call(waiting, lock, lock_op::recover)) == errc::ok);
-  CHECK(code_of(rig.call(waiting, lock, lock_op::acquire)) == errc::ok);
 }
 
 }  // namespace usher::detail
