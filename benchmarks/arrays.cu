@@ -34,7 +34,7 @@ class random_indices {
 enum class call : std::uint8_t { fetch_add, add, compare_exchange };
 
 /// `total` gets the sum of the old values, or the number of swaps that succeeded.
-template <call Call>
+template <call Call, uint64_t Amount>
 __global__ void update_at_random(usher::atomic_array_ref<uint64_t> bins, unsigned calls,
                                  word* total) {
   constexpr auto relaxed = usher::memory_order::relaxed;
@@ -43,33 +43,33 @@ __global__ void update_at_random(usher::atomic_array_ref<uint64_t> bins, unsigne
   for (unsigned i = 0; i < calls; ++i) {
     const usher::atomic_element_ref<uint64_t> bin = bins[random.next()];
     if constexpr (Call == call::fetch_add) {
-      sum += bin.fetch_add(1, relaxed);
+      sum += bin.fetch_add(Amount, relaxed) / Amount;
     } else if constexpr (Call == call::add) {
-      bin.add(1);
+      bin.add(Amount);
     } else {
       uint64_t expected = 0;
-      sum += bin.compare_exchange(expected, 1, relaxed) ? 1 : 0;
+      sum += bin.compare_exchange(expected, Amount, relaxed) ? 1 : 0;
     }
   }
   add_to_total(total, sum);
 }
 
-template <call Call>
+template <call Call, uint64_t Amount = 1>
 double scattered_rate(const participant& gpu, const usher::atomic_array<uint64_t>& bins) {
   constexpr unsigned calls = 16;
   // Not `fill`, after which the arbiter would be timed as it touched fresh pages.
   bins.copy_from(std::vector<uint64_t>(bins.size()));
   const auto total = zeroed_on_device<word>(1);
   const double seconds = time_kernels({gpu}, [&](const participant& p) {
-    update_at_random<Call>
+    update_at_random<Call, Amount>
         <<<full_grid(p), block_threads, 0, p.stream()>>>(bins.ref(p), calls, total.get());
   });
   const word updates = word{full_grid(gpu)} * block_threads * calls;
   word counted = 0;
   word tickets = 0;
-  for (const uint64_t count : bins.to_vector()) {
-    counted += count;
-    tickets += sum_below(count);
+  for (const uint64_t value : bins.to_vector()) {
+    counted += value / Amount;
+    tickets += sum_below(value / Amount);
   }
   verify(counted == (Call == call::compare_exchange ? read_back(total) : updates) && counted != 0 &&
              (Call != call::fetch_add || tickets == read_back(total)),
@@ -137,13 +137,19 @@ void compare_tally(suite& run, const std::string& name, uint32_t size, unsigned 
 }  // namespace
 
 void scattered_throughput(suite& run) {
+  constexpr uint64_t uncombined = 2 * usher::detail::most_strip_amount;
   usher::arbiter arbiter;
   const participant gpu = arbiter.attach_gpu(0);
+  const usher::atomic_array<uint64_t> tiny{arbiter, 1U << 8};
   const usher::atomic_array<uint64_t> small{arbiter, 1U << 16};
   const usher::atomic_array<uint64_t> large{arbiter, 1U << 22};
-  std::vector<trial> trials{[&] { return scattered_rate<call::fetch_add>(gpu, small); },
-                            [&] { return scattered_rate<call::add>(gpu, small); },
-                            [&] { return scattered_rate<call::compare_exchange>(gpu, large); }};
+  std::vector<trial> trials{
+      [&] { return scattered_rate<call::fetch_add>(gpu, small); },
+      [&] { return scattered_rate<call::add>(gpu, small); },
+      [&] { return scattered_rate<call::compare_exchange>(gpu, large); },
+      [&] { return scattered_rate<call::fetch_add>(gpu, tiny); },
+      [&] { return scattered_rate<call::fetch_add, uncombined>(gpu, small); }};
+  const auto first_echo = static_cast<std::ptrdiff_t>(trials.size());
   for (const unsigned depth : {16U, 64U, 128U, 256U, 512U}) {
     // Slots are served in turn, so all their blocks must be resident. Every card holds this many.
     if (depth > 16 * gpu.multiprocessors()) break;
@@ -154,10 +160,12 @@ void scattered_throughput(suite& run) {
   }
   const std::vector<summary> rates = suite::interleave(trials);
   const summary best =
-      *std::ranges::max_element(rates.begin() + 3, rates.end(), {}, &summary::median);
+      *std::ranges::max_element(rates.begin() + first_echo, rates.end(), {}, &summary::median);
   run.add({"scattered_throughput", "ops/s", rates[0], best, at_least(0.85)});
   run.add({"array_add", "ops/s", rates[1], best, at_least(1)});
   run.add({"scattered_compare_exchange", "ops/s", rates[2], best, at_least(0.5)});
+  run.add({"scattered_on_few", "ops/s", rates[3], best});
+  run.add({"scattered_uncombined", "ops/s", rates[4], best});
 }
 
 void tally_small(suite& run) {

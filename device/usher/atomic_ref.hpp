@@ -2,6 +2,7 @@
 #pragma once
 
 #include <usher/detail/combine.hpp>
+#include <usher/detail/crowd.hpp>
 #include <usher/detail/posted_adds.hpp>
 #include <usher/detail/shared_wait.hpp>
 #include <usher/duration.hpp>
@@ -23,18 +24,32 @@ struct single_location {
   }
 };
 
-/// Where an element of an `atomic_array` lives: calls travel a warp at a time.
+/// Where an element of an `atomic_array` lives: calls travel a warp at a time, and a crowd's adds
+/// combine.
+template <class T>
 struct element_location {
   binding at;
   u32 element;
-  bool pairs_adds;
+  u32 array_size;
 
   [[nodiscard]] USHER_INLINE u32 index() const { return element; }
   [[nodiscard]] USHER_INLINE cache_entry& cache() const {
     return reinterpret_cast<cache_entry*>(at.state)[element % array_cache_entries];
   }
   [[nodiscard]] USHER_INLINE reply run(atomic_op code, u64 operand, memory_order order) const {
-    return call_scattered(lanes::active(), at.to, code, {element, operand}, order);
+    const auto call = [&](lanes present) {
+      return call_scattered(present, at.to, code, {element, operand}, order);
+    };
+    if (code != atomic_op::add) return call(lanes::active());
+    const add_form form = order == memory_order::relaxed ? add_form::relaxed : add_form::ordered;
+    return add_to_element<T>(lanes::active(), at.to, {element, array_size, operand, form}, call);
+  }
+  [[nodiscard]] USHER_INLINE reply add(u64 operand) const {
+    const auto post = [&](lanes present) {
+      return reply{post_add<T>(present, at.to, element, operand, pairs_adds<T>(array_size))};
+    };
+    return add_to_element<T>(lanes::active(), at.to,
+                             {element, array_size, operand, add_form::posted}, post);
   }
 };
 
@@ -183,25 +198,23 @@ class atomic_array_ref;
 
 /// One element of an `atomic_array<T>`: every operation of an atomic, and `add`.
 template <class T>
-class atomic_element_ref : public detail::atomic_operations<T, detail::element_location> {
+class atomic_element_ref : public detail::atomic_operations<T, detail::element_location<T>> {
  public:
-  /// Adds without waiting for a trip. The add is visible once this participant has called `flush`
-  /// or arrived at a barrier, and at the latest when `arbiter::wait` returns.
+  /// Adds, and waits only if the arbiter is behind. The add is visible once this participant has
+  /// called `flush` or arrived at a barrier, and at the latest when `arbiter::wait` returns.
   USHER_INLINE void add(T amount) const {
-    const detail::element_location& where = this->location();
+    const detail::element_location<T>& where = this->location();
     detail::require_own_kind(where.at.to);
     // A post has no reply, and a host thread no participant to fail, so it looks for itself.
     if (!detail::on_gpu && where.at.to.host != 0 && detail::is_stale(where.at.to)) {
       detail::stop(where.at.to, errc::stale_ref);
     }
-    detail::require(where.at.to,
-                    detail::post_add<T>(detail::lanes::active(), where.at.to, where.element,
-                                        detail::to_bits(amount), where.pairs_adds));
+    detail::require(where.at.to, where.add(detail::to_bits(amount)));
   }
 
  private:
   friend class atomic_array_ref<T>;
-  USHER_INLINE explicit atomic_element_ref(const detail::element_location& where)
+  USHER_INLINE explicit atomic_element_ref(const detail::element_location<T>& where)
       : atomic_element_ref::atomic_operations{where} {}
 };
 
@@ -219,7 +232,7 @@ class atomic_array_ref {
   USHER_INLINE atomic_element_ref<T> operator[](detail::u64 index) const {
     detail::require_index(at_.to, index, size_);
     return atomic_element_ref<T>{
-        {at_, static_cast<detail::u32>(index), detail::pairs_adds<T>(size_)}};
+        {at_, static_cast<detail::u32>(index), static_cast<detail::u32>(size_)}};
   }
 
   /// Waits until every earlier `add` of this participant has taken effect.

@@ -130,7 +130,7 @@ class AtomicElementRef(AtomicRef):
     _kind = "atomic_element"
 
     def add(self, value: Any) -> None:
-        """Adds without waiting. It is visible after `flush`, a barrier or `wait`."""
+        """Adds with no result. It is visible after `flush`, a barrier or `wait`."""
         call(self, "add", self._index, to_bits(self, value), 0, 0)
 
 

@@ -14,7 +14,7 @@ namespace usher::detail {
 backend::backend(backend_owner& owner, participant_info info, u64 arena_bytes)
     : owner_{owner},
       info_{std::move(info)},
-      layout_{info_.workspaces, arena_bytes},
+      layout_{info_.workspaces, info_.strips, arena_bytes},
       arena_{layout_.arena_at, layout_.bytes - layout_.arena_at} {}
 
 void backend::set_memory(char* memory, char* region_view) {
@@ -32,6 +32,8 @@ void backend::describe_to(local_state& state) {
   state.team_limit = owner_.shared().host.team_limit;
   state.workspaces = memory_ + layout_.workspaces_at;
   state.workspace_taken = reinterpret_cast<u32*>(memory_ + local_layout::flags_at);
+  state.strips = reinterpret_cast<strip*>(memory_ + layout_.strips_at);
+  state.strip_count = info_.strips;
   state.workspace_count = layout_.workspaces;
   state.channel_index = info_.index;
   state.resident_threads = info_.resident_threads;

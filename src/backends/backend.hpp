@@ -42,17 +42,19 @@ class backend_owner {
   ~backend_owner() = default;
 };
 
-/// How a participant's own memory is laid out: its `local_state`, the flags of its workspaces, the
-/// workspaces, and the arena for objects.
+/// How a participant's own memory is laid out: its `local_state`, the flags of its workspaces, its
+/// strips, the workspaces, and the arena for objects.
 struct local_layout {
-  local_layout(u32 workspace_count, u64 arena_size)
+  local_layout(u32 workspace_count, u32 strip_count, u64 arena_size)
       : workspaces{workspace_count},
-        workspaces_at{round_up(flags_at + u64{workspaces} * sizeof(u32))},
+        strips_at{round_up(flags_at + u64{workspaces} * sizeof(u32))},
+        workspaces_at{round_up(strips_at + u64{strip_count} * sizeof(strip))},
         arena_at{workspaces_at + u64{workspaces} * workspace_bytes},
         bytes{arena_at + round_up(arena_size)} {}
 
   static constexpr u64 flags_at = round_up(sizeof(local_state));
   u32 workspaces;
+  u64 strips_at;
   u64 workspaces_at;
   u64 arena_at;
   u64 bytes;
@@ -66,6 +68,7 @@ struct participant_info {
   u32 processors = 1;
   u32 resident_threads = 1;
   u32 workspaces = 1;
+  u32 strips = 0;
   u64 cache_bytes = 0;  // of the last level; for a partition, in proportion to its size
 };
 

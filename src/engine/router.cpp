@@ -23,6 +23,11 @@ bool router::serve_all(u32 handle, op code, const cell_batch& cells) {
   return object != nullptr && object->logic->handle_all(code, cells, out_);
 }
 
+bool router::serve_strip(u32 handle, strip_cells& cells) {
+  const directory_entry* object = objects_.find(handle);
+  return object != nullptr && object->logic->add_strip(cells, out_);
+}
+
 errc router::post(u32 handle, caller_id from, u32 index, u64 value) {
   directory_entry* object = objects_.find(handle);
   if (object == nullptr) return errc::stale_ref;

@@ -22,6 +22,7 @@ class router final : public request_handler {
 
   std::optional<reply> serve(u32 handle, const request& asked, reply_address from) override;
   bool serve_all(u32 handle, op code, const cell_batch& cells) override;
+  bool serve_strip(u32 handle, strip_cells& cells) override;
   errc post(u32 handle, caller_id from, u32 index, u64 value) override;
   u32 post_all(u32 handle, const post_run& posts) override;
   void withdraw(u32 handle, reply_address waiting) override;

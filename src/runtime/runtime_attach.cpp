@@ -4,6 +4,8 @@
 #include <ranges>
 #include <set>
 
+#include <usher/detail/strips.hpp>
+
 #include "runtime/runtime.hpp"
 
 namespace usher::detail {
@@ -32,6 +34,7 @@ participant_info describe_gpu(const gpu_context& gpu, const std::string& suffix)
           .resident_threads = threads,
           // Enough for `drain` at its usual number of registers; further warps wait.
           .workspaces = std::min(threads / 32, gpu.processors * 32),
+          .strips = threads < strip_member_limit ? threads / strip_elements : 0,
           .cache_bytes = u64{gpu.processors} * gpu.cache_per_processor};
 }
 

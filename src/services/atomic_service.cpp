@@ -1,4 +1,6 @@
 // An atomic, or an array of them.
+#include <algorithm>
+#include <array>
 #include <cstring>
 #include <utility>
 #include <vector>
@@ -54,6 +56,24 @@ class atomic_service final : public service {
                          : code == atomic_op::max ? apply_all(known<atomic_op::max>{}, cells)
                                                   : apply_all(code, cells);
     out.changes += changed ? 1 : 0;
+    return true;
+  }
+
+  bool add_strip(strip_cells& cells, effects& out) override {
+    const u64 first = cells.first_index();
+    if (!std::is_integral_v<T> || cells.code != atomic_op::add || !waiting_.empty() ||
+        first >= size_ || !cells.adds_nothing_from(size_ - first))
+      return false;
+    if (size_ - first >= strip_elements) {
+      if (!cells.add_to(words_ + first, initial_)) return false;
+    } else {
+      std::array<word, strip_elements> padded{};
+      std::copy(words_ + first, words_ + size_, padded.begin());
+      std::fill(padded.begin() + (size_ - first), padded.end(), 0 - initial_);
+      if (!cells.add_to(padded.data(), initial_)) return false;
+      std::copy_n(padded.begin(), size_ - first, words_ + first);
+    }
+    out.changes += cells.adds_nothing_from(0) ? 0 : 1;
     return true;
   }
 

@@ -15,6 +15,7 @@
 #include "transport/cell_batch.hpp"
 #include "transport/post_run.hpp"
 #include "transport/request.hpp"
+#include "transport/strip_cells.hpp"
 
 namespace usher::detail {
 
@@ -97,6 +98,9 @@ class service {
   virtual bool handle_all(op /*code*/, const cell_batch& /*cells*/, effects& /*out*/) {
     return false;
   }
+
+  /// Applies a strip's adds. Returns false, having changed no element, to decline.
+  virtual bool add_strip(strip_cells& /*cells*/, effects& /*out*/) { return false; }
 
   /// Applies a post. An error fails its sender.
   virtual errc post(caller_id /*from*/, u32 /*index*/, u64 /*value*/, effects& /*out*/) {

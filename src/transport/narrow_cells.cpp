@@ -7,22 +7,16 @@
 namespace usher::detail {
 namespace {
 
-u64 narrow_tag(u32 phases, u32 lane) { return u64{phases >> lane / 2 & 1} << 62; }
-
 #if defined(USHER_VECTOR_CELLS) && defined(__GNUC__)
 // These do for four lanes what the functions of narrow_request.hpp do for one.
 constexpr u64 fours = slot_cells / 4;
-
-[[gnu::target("avx2")]] four_words narrow_tags(u64 phases, u64 four) {
-  return ((four_words{} + phases) << four_words{1, 1, 0, 0}) << (61 - 2 * four) & u64{1} << 62;
-}
 
 [[gnu::target("avx2")]] u64 decode_narrow_fours(const line* cells, u32 phases, u64 shared,
                                                 four_words* indices, four_words* values) {
   four_words all{};
   USHER_UNROLL_8
   for (u64 i = 0; i < fours; ++i) {
-    const four_words word = load_two(cells + 2 * i) ^ narrow_tags(phases, i);
+    const four_words word = load_two(cells + 2 * i) ^ tags_of_two(phases, i);
     all |= word;
     indices[i] = word & low_bits(narrow_index_bits);
     values[i] = word >> narrow_index_bits | shared >> 32 << 32;
@@ -35,10 +29,10 @@ constexpr u64 fours = slot_cells / 4;
                                                const four_words* values) {
   for (u64 i = 0; i < fours; ++i) {
     store_two(answers + narrow_cells + 2 * i,
-              (values[i] & low_bits(62)) | narrow_tags(phases >> narrow_cells, i));
+              (values[i] & low_bits(62)) | tags_of_two(phases >> narrow_cells, i));
   }
   for (u64 i = 0; i < fours; ++i)
-    store_two(answers + 2 * i, values[i] >> 62 << 40 | long_answer_flag | narrow_tags(phases, i));
+    store_two(answers + 2 * i, values[i] >> 62 << 40 | long_answer_flag | tags_of_two(phases, i));
 }
 
 /// If one answer must be long, all are.
@@ -53,7 +47,7 @@ constexpr u64 fours = slot_cells / 4;
     return false;
   }
   USHER_UNROLL_8
-  for (u64 i = 0; i < fours; ++i) stream_two(answers + 2 * i, biased[i] | narrow_tags(phases, i));
+  for (u64 i = 0; i < fours; ++i) stream_two(answers + 2 * i, biased[i] | tags_of_two(phases, i));
   return true;
 }
 #endif
@@ -69,7 +63,7 @@ u64 decode_all_narrow(const line* cells, u32 phases, u64 shared, column& indices
 #endif
   u64 all = 0;
   for (u32 lane = 0; lane < slot_cells; ++lane) {
-    const u64 word = wire_load(narrow_word(cells, lane)) ^ narrow_tag(phases, lane);
+    const u64 word = wire_load(narrow_word(cells, lane)) ^ tag_of_word(phases, lane);
     all |= word;
     indices[lane] = decode_narrow(word, shared).meta;
     values[lane] = decode_narrow(word, shared).value;
@@ -80,7 +74,7 @@ u64 decode_all_narrow(const line* cells, u32 phases, u64 shared, column& indices
 void answer_narrow(line* answers, u32 phases, u32 lane, reply answer) {
   const narrow_answer words = narrow_answer::of(answer);
   const auto write = [&](u32 place, u64 word) {
-    wire_store(narrow_word(answers, place), narrow_tag(phases, place) | word);
+    wire_store(narrow_word(answers, place), tag_of_word(phases, place) | word);
   };
   if (words.is_long()) write(slot_cells + lane, words.second);
   write(lane, words.first);

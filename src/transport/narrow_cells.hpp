@@ -11,6 +11,9 @@ namespace usher::detail {
 /// A word for each lane of a warp. Each must be declared with an alignment of 32 bytes.
 using column = std::array<u64, slot_cells>;
 
+/// The tag of a word, counted as by `narrow_word`.
+constexpr u64 tag_of_word(u32 phases, u32 word) { return u64{phases >> word / 2 & 1} << 62; }
+
 /// Returns the union of the lanes' words, in which a tag that is right has cancelled out. `shared`
 /// is the value in the head.
 u64 decode_all_narrow(const line* cells, u32 phases, u64 shared, column& indices, column& values);

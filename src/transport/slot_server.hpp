@@ -10,6 +10,7 @@
 #include "transport/cell_batch.hpp"
 #include "transport/post_run.hpp"
 #include "transport/region.hpp"
+#include "transport/strip_cells.hpp"
 
 namespace usher::detail {
 
@@ -21,6 +22,9 @@ class request_handler {
 
   /// Answers all of a warp's cells at once, or returns false having done nothing.
   virtual bool serve_all(u32 handle, op code, const cell_batch& cells) = 0;
+
+  /// Applies a strip's adds, or returns false having changed no element.
+  virtual bool serve_strip(u32 handle, strip_cells& cells) = 0;
 
   /// Applies a post. An error fails its sender.
   virtual errc post(u32 handle, caller_id from, u32 index, u64 value) = 0;
@@ -161,6 +165,7 @@ class slot_server {
   [[nodiscard]] static u32 count_warps(const channel_state& at);
   /// Stops at a slot whose cells have yet to arrive.
   bool serve_warps(channel_state& at, u32 count);
+  bool serve_strip(channel_state& at, u32 slot, line first);
   bool serve_call(channel_state& at, u32 slot, cell_batch::neighbours around);
   void serve_each_cell(channel_state& at, u32 slot, request_head head, const cell_batch& cells);
   bool serve_park(channel_state& at, u32 slot);

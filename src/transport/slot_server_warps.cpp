@@ -26,6 +26,21 @@ u32 slot_server::count_warps(const channel_state& at) {
   return count;
 }
 
+bool slot_server::serve_strip(channel_state& at, u32 slot, line first) {
+  const slot_lines wire = slot_lines::of(*at.wire, slot);
+  const slot_tags tags = at.tags[slot].after(slot_cells);
+  strip_cells cells;
+  if (!has_tag(first, tags.head) || !cells.read(wire.cells, tags.cells)) return false;
+  at.tags[slot] = tags;
+  const request_head head = unpack_request_head(decode(first).meta);
+  cells.head_value = decode(first).value;
+  cells.code = head.code;
+  if (find_refusal(at, head.code) != 0 || !handler_.serve_strip(head.handle, cells))
+    cells.old_values.fill(0);
+  cells.answer(wire.answers, tags.cells);
+  return true;
+}
+
 bool slot_server::serve_warps(channel_state& at, u32 count) {
   participant_channel& wire = with_warps(*at.wire);
   u32 served = 0;
@@ -61,6 +76,10 @@ bool slot_server::serve_warps(channel_state& at, u32 count) {
       serve_cells(at, slot, head, cells);
       has_streamed |= cells.was_streamed();
       if (!cells.was_streamed()) prefetch_answers();
+    } else if (head.cells == strip_mark) {
+      prefetch_cells(cells_ahead, slot_cells);
+      if (!serve_strip(at, slot, first)) break;
+      has_streamed = true;
     } else {
       prefetch_cells(cells_ahead, slot_cells);
       prefetch_answers();

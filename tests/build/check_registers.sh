@@ -16,4 +16,5 @@ check() {
 
 check register_users.cu 128
 check range_users.cu 64
+check array_users.cu 48
 check trivial_range.cu 40

@@ -43,6 +43,11 @@ usher_check_model(funnel_folded_four_cells funnel holds FOLDED CELLS=4)
 usher_check_model(funnel_fault_close funnel "${violation}" CLOSE_IS_NOT_ATOMIC)
 usher_check_model(funnel_fault_readers funnel "${hang}" READERS_ARE_IGNORED)
 
+usher_check_model(strips strips holds)
+usher_check_model(strips_fault_close strips "${violation}" CLOSE_IS_NOT_ATOMIC)
+usher_check_model(strips_fault_readers strips "${hang}" READERS_ARE_IGNORED)
+usher_check_model(strips_fault_claim strips "${violation}" CLAIM_LEAVES_NO_MARK)
+
 usher_check_model(termination termination holds)
 usher_check_model(termination_fault_reserved termination "${violation}" RESERVED_IS_IGNORED)
 usher_check_model(termination_fault_release termination "${violation}" RELEASE_STORES)

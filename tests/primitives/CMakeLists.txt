@@ -27,7 +27,7 @@ function(usher_add_portable_test target)
 endfunction()
 
 usher_add_portable_test(atomic_test
-  SOURCES atomic_test.cpp bulk_test.cpp history_test.cpp linearizability.cpp
+  SOURCES atomic_test.cpp bulk_test.cpp crowd_test.cpp history_test.cpp linearizability.cpp
           reduce_test.cpp tally_test.cpp)
 usher_add_portable_test(sync_test
   SOURCES barrier_test.cpp gate_test.cpp litmus_test.cpp mutex_test.cpp range_test.cpp

@@ -1,5 +1,6 @@
 #include "primitives/array_kernels.hpp"
 #include "primitives/atomic_kernels.hpp"
+#include "primitives/crowd_kernels.hpp"
 #include "support/instantiate.cuh"
 
 namespace test {
@@ -18,6 +19,11 @@ USHER_TEST_TEAM_KERNEL(wait_for_value);
 USHER_TEST_TEAM_KERNEL(follow_cached);
 USHER_TEST_TEAM_KERNEL(add_then_look);
 USHER_TEST_TEAM_KERNEL(send_checksummed);
+USHER_TEST_KERNEL(add_as_crowd<std::int32_t>);
+USHER_TEST_KERNEL(add_as_crowd<u64>);
+USHER_TEST_KERNEL(last_one_reads);
+USHER_TEST_KERNEL(inspect_strips);
+USHER_TEST_TEAM_KERNEL(add_until_failure);
 USHER_TEST_KERNEL(accumulate_at_random<int>);
 USHER_TEST_KERNEL(accumulate_at_random<u64>);
 USHER_TEST_KERNEL(accumulate_at_random<float>);

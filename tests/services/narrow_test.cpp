@@ -5,65 +5,11 @@
 #include <vector>
 
 #include "services/machine_tree.hpp"
+#include "services/warp_sender.hpp"
 #include "support/catch.hpp"
 
 namespace usher::detail {
 namespace {
-
-using warp_operands = std::array<operands, slot_cells>;
-
-/// A participant's warps, which take the slots in turn.
-class warp_sender {
- public:
-  warp_sender(core_rig& rig, u32 who) : rig_{rig}, who_{who} {}
-
-  /// The lines that the next request will use.
-  [[nodiscard]] slot_lines next_lines() const {
-    return slot_lines::of(rig_.wire(who_), call_slots + sent_ % warp_slots);
-  }
-
-  void send_narrow(u32 handle, op code, const warp_operands& each) {
-    move_on(narrow_cells);
-    for (u32 lane = 0; lane < slot_cells; ++lane)
-      *narrow_word(lines_.cells, lane) = encode_narrow(tags_.cell(lane / 2), each.at(lane));
-    *lines_.head =
-        encode(tags_.head, {pack(request_head{handle, code, narrow_mark}), each.back().value});
-  }
-
-  /// Loads element 0 in so many cells, and says whether no answer was there early.
-  bool load_in_cells(u32 handle, u32 cells) {
-    move_on(cells);
-    bool is_early = false;
-    for (u32 cell = 0; cell < cells; ++cell) {
-      lines_.cells[cell] = encode(tags_.cell(cell), {});
-      is_early = is_early || lines_.answers[cell].first >> 62 == tags_.cell(cell) ||
-                 lines_.answers[cell].second >> 62 == tags_.cell(cell);
-    }
-    *lines_.head = encode(tags_.head, {pack(request_head{handle, atomic_op::load, cells}), 0});
-    rig_.poll();
-    return !is_early;
-  }
-
-  [[nodiscard]] std::optional<reply> answer(u32 lane) const {
-    const narrow_answer words{*narrow_word(lines_.answers, lane),
-                              *narrow_word(lines_.answers, slot_cells + lane)};
-    const bool has_tags = words.first >> 62 == tags_.cell(lane / 2) &&
-                          words.second >> 62 == tags_.cell(narrow_cells + lane / 2);
-    return has_tags ? std::optional{words.unpacked()} : std::nullopt;
-  }
-
- private:
-  void move_on(u32 cells) {
-    lines_ = next_lines();
-    tags_ = rig_.next_tags(who_, call_slots + sent_++ % warp_slots, cells);
-  }
-
-  core_rig& rig_;
-  u32 who_;
-  u32 sent_ = 0;
-  slot_lines lines_{};
-  slot_tags tags_{};
-};
 
 warp_operands each_lane_adds(u64 amount) {
   warp_operands each{};

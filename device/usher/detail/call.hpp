@@ -34,6 +34,41 @@ USHER_INLINE u64 await_turn(const port& to, const slot_turn& turn, u32 ticket) {
   }
 }
 
+struct held_slot {
+  u32 which;
+  u64 turn;  // `no_turn` if the participant has failed
+};
+
+/// Waits for a slot. `spread` picks the call slot of a lane that is alone. The arbiter waits for
+/// each warp slot in turn, so nothing but a failure of the participant may keep its request from
+/// coming.
+template <class Lanes>
+USHER_INLINE held_slot take_slot(Lanes group, const port& to, u32 spread) {
+  u64 turn = 0;
+  u32 which = spread % queued_slots;
+  if (leads(group)) {
+    u32 ticket = fetch_add(is_alone(group) ? &to.self->turns[which].next : &to.self->next_warp, 1U);
+    if (!is_alone(group)) {
+      which = call_slots + ticket % warp_slots;
+      ticket /= warp_slots;
+    }
+    turn = await_turn(to, to.self->turns[which], ticket);
+  }
+  return {from_leader(group, which), from_leader(group, turn)};
+}
+
+USHER_INLINE constexpr u64 next_turn(u64 turn, slot_tags used) {
+  return make_turn((turn >> turn_shift) + 1, used);
+}
+
+/// Relaxed: this store depends on the answers having arrived, the next holder's accesses depend on
+/// seeing it, and a GPU performs no access ahead of the branch that guards it.
+USHER_INLINE void pass_slot(const port& to, u32 which, u64 next) {
+  const bell_set waiting = bells_for(to, &to.self->turns[which], queued_slots);
+  store(&to.self->turns[which].serving, next);
+  announce_turn(waiting, static_cast<u32>(next >> turn_shift));
+}
+
 /// Writes a group's request, and returns the line on which this lane's answer arrives.
 template <class Lanes>
 USHER_INLINE const line* write_request(Lanes group, channel& wire, u32 which, slot_tags tags,
@@ -74,8 +109,7 @@ USHER_INLINE reply finish_narrow(Lanes group, const port& to, line seen, const l
 }
 
 /// One trip. The group shares `to`, `code` and `order`, and each lane has its own operands and
-/// reply. An `op::two_cells` operation takes at most 16 lanes. `spread` picks the call slot of a
-/// lane that is alone.
+/// reply. An `op::two_cells` operation takes at most 16 lanes.
 template <class Lanes>
 USHER_INLINE reply call_together(Lanes group, const port& to, op code, operands mine,
                                  memory_order order, u32 spread) {
@@ -85,20 +119,7 @@ USHER_INLINE reply call_together(Lanes group, const port& to, op code, operands 
                              all_of(group, fits_narrow(mine, from_leader(group, mine.value)));
 
   if (releases(order)) fence_system();  // pairs with the arbiter's load of this lane's request
-  u64 turn = 0;
-  u32 which = spread % queued_slots;
-  if (leads(group)) {
-    // The arbiter waits for each warp slot in turn, so nothing but a failure of the participant
-    // may come between this ticket and the request.
-    u32 ticket = fetch_add(is_alone(group) ? &to.self->turns[which].next : &to.self->next_warp, 1U);
-    if (!is_alone(group)) {
-      which = call_slots + ticket % warp_slots;
-      ticket /= warp_slots;
-    }
-    turn = await_turn(to, to.self->turns[which], ticket);
-  }
-  which = from_leader(group, which);
-  turn = from_leader(group, turn);
+  const auto [which, turn] = take_slot(group, to, spread);
   if (turn == no_turn) return {check_health(to)};
 
   // A long answer takes one more read over the bus, which only a crowd can hide.
@@ -110,7 +131,7 @@ USHER_INLINE reply call_together(Lanes group, const port& to, op code, operands 
   const slot_tags tags = tags_of(turn).after(goes_narrow ? narrow_cells : cells);
   const line* answer = write_request(group, *to.wire, which, tags, head, mine, cell);
   const u32 tag = bare ? tags.answer : tags.cell(cell);
-  const u64 next = make_turn((turn >> turn_shift) + 1, tags);
+  const u64 next = next_turn(turn, tags);
   // Under load an answer is slow to come, and each line that is polled meanwhile slows the arbiter.
   // So all lanes then look `back` at the first line, until that has come.
   u32 back = is_crowded ? cell : 0;
@@ -125,13 +146,7 @@ USHER_INLINE reply call_together(Lanes group, const port& to, op code, operands 
   }
   const reply result = goes_narrow ? finish_narrow(group, to, seen, answer + narrow_cells)
                                    : unpack_reply(decode(seen));
-  // Relaxed: this store depends on the answers having arrived, the next holder's accesses depend
-  // on seeing it, and a GPU performs no access ahead of the branch that guards it.
-  if (leads(group)) {
-    const bell_set waiting = bells_for(to, &to.self->turns[which], queued_slots);
-    store(&to.self->turns[which].serving, next);
-    announce_turn(waiting, static_cast<u32>(next >> turn_shift));
-  }
+  if (leads(group)) pass_slot(to, which, next);
   return result;
 }
 

@@ -72,8 +72,21 @@ struct batch {
   [[nodiscard]] USHER_INLINE batch two_before() const { return {word - (u64{2} << epoch_shift)}; }
 };
 
+/// An integer operand, sign-extended.
+template <class T>
+USHER_INLINE constexpr u64 amount_of(u64 operand) {
+  return (operand ^ sign_bit<T>)-sign_bit<T>;
+}
+
+USHER_INLINE constexpr bool fits_join(u64 amount) { return amount + amount_bias < 2 * amount_bias; }
+
+/// What a member adds to the join word.
+USHER_INLINE constexpr u64 joining(u64 amount) {
+  return (u64{1} << member_shift) + amount_bias + amount;
+}
+
 USHER_INLINE batch join_batch(funnel& f, u64 amount) {
-  return {fetch_add(&f.join, (u64{1} << member_shift) + amount_bias + amount)};
+  return {fetch_add(&f.join, joining(amount))};
 }
 
 /// What the first member of a batch knows.

@@ -1,7 +1,7 @@
 // What a participant keeps in its own memory, and how a ref finds it.
 #pragma once
 
-#include <usher/detail/protocol.hpp>
+#include <usher/detail/strip_request.hpp>
 
 namespace usher::detail {
 
@@ -39,6 +39,15 @@ inline constexpr u32 box_bytes = 8 * 1024;
 inline constexpr u32 max_box_tasks = 256;
 inline constexpr u32 workspace_bytes = stack_bytes + 2 * box_bytes + max_box_tasks;
 
+/// Where a crowd gathers its adds to some neighbouring elements of an array; see strips.hpp.
+struct strip {
+  alignas(128) u64 joins[strip_elements];
+  line results[slot_cells];  // the arbiter's last answer
+  u32 turn;
+};
+
+inline constexpr u32 crowd_counts = 1024;
+
 struct local_state {
   // Constant after attach.
   const region_header* header;
@@ -47,6 +56,8 @@ struct local_state {
   u64 team_limit;
   char* workspaces;
   u32* workspace_taken;
+  strip* strips;
+  u32 strip_count;
   u32 workspace_count;
   u32 channel_index;
   u32 resident_threads;
@@ -68,6 +79,11 @@ struct local_state {
   alignas(128) u32 ring_next;
   alignas(128) u32 ring_taken;  // a copy of the arbiter's position
   u32 ring_reader;              // held by the one thread that refreshes the copy
+
+  // See crowd.hpp.
+  alignas(128) u64 strip_users;  // a key | the groups that are in the strips, 32 bits each
+  u64 strips_rest_until;
+  alignas(128) u32 crowds[crowd_counts];
 
   alignas(128) u32 team_arrivals;  // see team::sync
   u32 team_departures;             // threads of a CPU participant that have left the present launch

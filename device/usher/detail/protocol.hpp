@@ -5,7 +5,7 @@
 //     and a participant only loads and stores.
 //  2. A message is one `line`. Both of its words carry the same 2-bit tag, so a reader that finds
 //     the expected tag in both has the whole message, however the writes were split. In a narrow
-//     request a message is one word; see narrow_request.hpp.
+//     request or a strip's, a message is one word; see narrow_request.hpp and strip_request.hpp.
 //  3. A line is rewritten only after its reader has answered it, and each rewrite changes its tag.
 //     The exceptions are a withdrawal, which overwrites a parked request's head, and the second
 //     word of a long answer.
@@ -21,7 +21,7 @@
 namespace usher::detail {
 
 inline constexpr u64 protocol_magic = 0x0000'7265'6873'7521;
-inline constexpr u64 protocol_version = 14;
+inline constexpr u64 protocol_version = 15;
 
 inline constexpr u32 max_participants = 64;
 inline constexpr u32 max_processes = 64;

@@ -1,0 +1,157 @@
+// On a GPU these adds go through strips, while a CPU participant's reach the same elements singly.
+#include <limits>
+#include <numeric>
+
+#include "primitives/crowd_kernels.hpp"
+#include "support/checks.hpp"
+
+namespace test {
+namespace {
+
+const std::vector<unsigned> crowd_sizes{8, 8, 2};
+
+u64 crowd_threads(const usher::participant& who) { return sized(who, 512, 64 * 1024); }
+
+enum class strips_were : u8 { unused, used, declined };
+
+template <class T>
+strips_were strips_for(rig& rig, const usher::participant& who,
+                       const usher::atomic_array<T>& bins) {
+  const usher::detail::port to = usher::detail::access::object_of(bins).bind(who).to;
+  const usher::buffer<u64> seen{rig.arbiter, 2};
+  launch(who, 1, inspect_strips{to.self, seen.ref(who)});
+  rig.arbiter.wait();
+  CHECK(static_cast<u32>(seen[0]) == 0);
+  if (seen[0] >> 34 != to.handle) return strips_were::unused;
+  return seen[1] == 0 ? strips_were::used : strips_were::declined;
+}
+
+/// Checks that each element hands out `initial`, `initial + amount` and so on, once each.
+template <class T>
+void check_crowd(rig& rig, crowd_plan plan, T initial, T amount, bool fetches,
+                 strips_were expected) {
+  using bits = std::make_unsigned_t<T>;
+  CAPTURE(plan.elements, plan.diverges, initial, amount, fetches);
+  const usher::atomic_array<T> bins{rig.arbiter, plan.elements, initial};
+  const usher::local_buffer<T> olds{rig.arbiter,
+                                    fetches ? crowd_threads(rig[0]) * crowd_plan::turns : 0};
+  const auto plan_of = [&](const usher::participant& p) {
+    return crowd_plan{plan.seed + p.index(), plan.elements, plan.diverges};
+  };
+  std::vector<add_as_crowd<T>> kernels;
+  kernels.reserve(rig.participants.size());
+  for (const usher::participant& p : rig.participants) {
+    kernels.push_back(
+        {bins.ref(p), olds.ref(p), plan_of(p), amount,
+         p.index() == 0 ? usher::memory_order::relaxed : usher::memory_order::seq_cst});
+  }
+  for (const usher::participant& p : rig.participants)
+    launch(p, crowd_threads(p), kernels.at(p.index()));
+  rig.arbiter.wait();
+
+  // Each element's end says how many old values it has to hand out.
+  const auto steps_to = [&](T value) {
+    using with_sign = std::make_signed_t<T>;
+    const auto distance =
+        static_cast<with_sign>(static_cast<bits>(value) - static_cast<bits>(initial));
+    return distance % static_cast<with_sign>(amount) != 0
+               ? 0
+               : static_cast<u64>(distance / static_cast<with_sign>(amount));
+  };
+  std::vector<u64> left;
+  std::vector<std::vector<u8>> handed_out;
+  for (const T end : bins.to_vector()) handed_out.emplace_back(left.emplace_back(steps_to(end)));
+  u64 wrong = 0;
+  for (const usher::participant& p : rig.participants) {
+    std::vector<T> own(crowd_threads(p) * crowd_plan::turns);
+    if (fetches) olds.copy_to(p, own);
+    const crowd_plan its = plan_of(p);
+    for (u64 call = 0; call < own.size(); ++call) {
+      if (!its.takes_part(call)) continue;
+      const u64 element = its.element_of(call);
+      --left[element];
+      if (fetches) wrong += handed_out[element].at(steps_to(own[call]))++;
+    }
+  }
+  CHECK(count_other_than(left, 0) == 0);
+  CHECK(wrong == 0);
+  for (const usher::participant& p : rig.participants)
+    CHECK(strips_for(rig, p, bins) == (p.is_gpu() ? expected : strips_were::unused));
+}
+
+TEST_CASE("a crowd on a small array gets each old value once") {
+  const u64 elements = GENERATE(u64{1}, u64{129}, u64{4096});
+  rig rig{crowd_sizes};
+  for (const bool diverges : {false, true}) {
+    const crowd_plan plan{elements, elements, diverges};
+    check_crowd<u64>(rig, plan, 0, 1, true, strips_were::used);
+    check_crowd<std::int32_t>(rig, plan, 1000, -3, true, strips_were::used);
+  }
+}
+
+TEST_CASE("a crowd's adds are exact at the limits of their amounts, whatever the elements hold") {
+  rig rig{crowd_sizes};
+  const crowd_plan plan{1, 20, false};
+  check_crowd<u64>(rig, plan, ~u64{0} / 3, 2048, false, strips_were::used);
+  check_crowd<u64>(rig, plan, 0, 0 - u64{2048}, false, strips_were::used);
+  check_crowd<u64>(rig, plan, 0, 2049, false, strips_were::unused);
+  check_crowd<std::int32_t>(rig, plan, std::numeric_limits<std::int32_t>::min(), -2048, false,
+                            strips_were::used);
+  check_crowd<std::int32_t>(rig, plan, 0, -2049, true, strips_were::unused);
+}
+
+TEST_CASE("a crowd gets each old value once as those outgrow a strip's answer") {
+  rig rig{crowd_sizes};
+  for (const bool diverges : {false, true})
+    check_crowd<u64>(rig, {1, 1000, diverges}, (1 << 30) - 20, 1, true, strips_were::declined);
+}
+
+TEST_CASE("plain data follows a crowd's ordered adds") {
+  rig rig{crowd_sizes};
+  u64 threads = 0;
+  for (const usher::participant& p : rig.participants) threads += crowd_threads(p);
+  for (int attempt = 0; attempt < 4; ++attempt) {
+    const usher::atomic_array<u64> counts{rig.arbiter, 256};
+    const usher::buffer<u64> words{rig.arbiter, threads};
+    const usher::buffer<u64> sums{rig.arbiter, counts.size()};
+    u64 first = 0;
+    for (const usher::participant& p : rig.participants) {
+      launch(p, crowd_threads(p), last_one_reads{counts.ref(p), words.ref(p), sums.ref(p), first});
+      first += crowd_threads(p);
+    }
+    rig.arbiter.wait();
+    for (u64 i = 0; i < threads; ++i) sums[i % counts.size()] -= mix(i);
+    CHECK(count_other_than(sums, 0) == 0);
+    CHECK((strips_for(rig, rig[0], counts) == strips_were::used) == rig[0].is_gpu());
+  }
+}
+
+TEST_CASE("a crowd that fails loses no add that has returned, and can go on once recovered") {
+  rig rig{crowd_sizes};
+  constexpr usher::team_shape shape{256, 3};
+  const usher::atomic_array<u64> bins{rig.arbiter, 1000};
+  const usher::buffer<u64> returned{rig.arbiter, team_size(rig[0], shape)};
+  const usher::barrier meeting{rig.arbiter, 2, "meeting"};
+  const usher::atomic_array_ref<u64> for_last = bins.ref(rig[2]);
+  static_cast<void>(meeting.ref(rig[2]));
+  launch_team(rig[0],
+              add_until_failure{bins.ref(rig[0]), returned.ref(rig[0]), meeting.ref(rig[0])},
+              shape);
+  rig.await_waiters("meeting", 1);
+  rig[2].launch(1, [for_last](std::size_t) { for_last[for_last.size()].add(1); });
+  CHECK(error_from([&] { rig.arbiter.wait(); }).code() == errc::out_of_range);
+  await_idle(rig.participants);
+  static_cast<void>(rig.arbiter.recover());
+  rig.participants.pop_back();
+
+  const std::vector<u64> counts = bins.to_vector();
+  const u64 counted = std::accumulate(counts.begin(), counts.end(), u64{0});
+  const u64 least = std::accumulate(returned.begin(), returned.end(), u64{0});
+  // Threads may fill the ring once more before they hear of the failure, two adds to a post.
+  CHECK(counted + u64{2} * usher::detail::ring_lines >= least);
+  CHECK(counted <= least + returned.size());
+  check_crowd<u64>(rig, {1, 1000, false}, 0, 1, true, strips_were::used);
+}
+
+}  // namespace
+}  // namespace test
