@@ -35,7 +35,7 @@ enum class call : std::uint8_t { fetch_add, add, compare_exchange };
 
 /// `total` gets the sum of the old values, or the number of swaps that succeeded.
 template <call Call, uint64_t Amount>
-__global__ void update_at_random(usher::atomic_array_ref<uint64_t> bins, unsigned calls,
+__device__ void update_at_random(const usher::atomic_array_ref<uint64_t>& bins, unsigned calls,
                                  word* total) {
   constexpr auto relaxed = usher::memory_order::relaxed;
   random_indices random{bins.size(), 0};
@@ -54,15 +54,29 @@ __global__ void update_at_random(usher::atomic_array_ref<uint64_t> bins, unsigne
   add_to_total(total, sum);
 }
 
+template <call Call, uint64_t Amount>
+__global__ void update_plainly(usher::atomic_array_ref<uint64_t> bins, unsigned calls,
+                               word* total) {
+  update_at_random<Call, Amount>(bins, calls, total);
+}
+
+/// With so few registers the whole grid is resident, and more of its calls combine.
+__global__ __maxnreg__(32) void fetch_add_capped(usher::atomic_array_ref<uint64_t> bins,
+                                                 unsigned calls, word* total) {
+  update_at_random<call::fetch_add, 1>(bins, calls, total);
+}
+
+using update_kernel = void (*)(usher::atomic_array_ref<uint64_t>, unsigned, word*);
+
 template <call Call, uint64_t Amount = 1>
-double scattered_rate(const participant& gpu, const usher::atomic_array<uint64_t>& bins) {
+double scattered_rate(const participant& gpu, const usher::atomic_array<uint64_t>& bins,
+                      update_kernel kernel = update_plainly<Call, Amount>) {
   constexpr unsigned calls = 16;
   // Not `fill`, after which the arbiter would be timed as it touched fresh pages.
   bins.copy_from(std::vector<uint64_t>(bins.size()));
   const auto total = zeroed_on_device<word>(1);
   const double seconds = time_kernels({gpu}, [&](const participant& p) {
-    update_at_random<Call, Amount>
-        <<<full_grid(p), block_threads, 0, p.stream()>>>(bins.ref(p), calls, total.get());
+    kernel<<<full_grid(p), block_threads, 0, p.stream()>>>(bins.ref(p), calls, total.get());
   });
   const word updates = word{full_grid(gpu)} * block_threads * calls;
   word counted = 0;
@@ -148,7 +162,8 @@ void scattered_throughput(suite& run) {
       [&] { return scattered_rate<call::add>(gpu, small); },
       [&] { return scattered_rate<call::compare_exchange>(gpu, large); },
       [&] { return scattered_rate<call::fetch_add>(gpu, tiny); },
-      [&] { return scattered_rate<call::fetch_add, uncombined>(gpu, small); }};
+      [&] { return scattered_rate<call::fetch_add, uncombined>(gpu, small); },
+      [&] { return scattered_rate<call::fetch_add>(gpu, small, fetch_add_capped); }};
   const auto first_echo = static_cast<std::ptrdiff_t>(trials.size());
   for (const unsigned depth : {16U, 64U, 128U, 256U, 512U}) {
     // Slots are served in turn, so all their blocks must be resident. Every card holds this many.
@@ -166,6 +181,7 @@ void scattered_throughput(suite& run) {
   run.add({"scattered_compare_exchange", "ops/s", rates[2], best, at_least(0.5)});
   run.add({"scattered_on_few", "ops/s", rates[3], best});
   run.add({"scattered_uncombined", "ops/s", rates[4], best});
+  run.add({"scattered_capped", "ops/s", rates[5], best});
 }
 
 void tally_small(suite& run) {

@@ -29,9 +29,11 @@
 #if defined(__GNUC__) && !defined(__clang__)
 #define USHER_UNROLL_4 _Pragma("GCC unroll 4")
 #define USHER_UNROLL_8 _Pragma("GCC unroll 8")
+#define USHER_UNROLL_16 _Pragma("GCC unroll 16")
 #else
 #define USHER_UNROLL_4
 #define USHER_UNROLL_8
+#define USHER_UNROLL_16
 #endif
 
 namespace usher::detail {

@@ -32,11 +32,6 @@ inline bool has_four_words() { return __builtin_cpu_supports("avx2"); }
   asm volatile("vmovntdq %1, %0" : "=m"(*reinterpret_cast<__m256i*>(to)) : "x"(two) : "memory");
 }
 
-/// The tags of the cells `2 * pair` and the next, of which `phases` has a bit each.
-[[gnu::target("avx2")]] inline four_words tags_of_two(u64 phases, u64 pair) {
-  return ((four_words{} + phases) << four_words{1, 1, 0, 0}) << (61 - 2 * pair) & u64{1} << 62;
-}
-
 [[gnu::target("avx2")]] inline u64 union_of(four_words all) {
   return all[0] | all[1] | all[2] | all[3];
 }

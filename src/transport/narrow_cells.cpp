@@ -11,12 +11,16 @@ namespace {
 // These do for four lanes what the functions of narrow_request.hpp do for one.
 constexpr u64 fours = slot_cells / 4;
 
+[[gnu::target("avx2")]] four_words narrow_tags(u64 phases, u64 four) {
+  return ((four_words{} + phases) << four_words{1, 1, 0, 0}) << (61 - 2 * four) & u64{1} << 62;
+}
+
 [[gnu::target("avx2")]] u64 decode_narrow_fours(const line* cells, u32 phases, u64 shared,
                                                 four_words* indices, four_words* values) {
   four_words all{};
   USHER_UNROLL_8
   for (u64 i = 0; i < fours; ++i) {
-    const four_words word = load_two(cells + 2 * i) ^ tags_of_two(phases, i);
+    const four_words word = load_two(cells + 2 * i) ^ narrow_tags(phases, i);
     all |= word;
     indices[i] = word & low_bits(narrow_index_bits);
     values[i] = word >> narrow_index_bits | shared >> 32 << 32;
@@ -29,10 +33,10 @@ constexpr u64 fours = slot_cells / 4;
                                                const four_words* values) {
   for (u64 i = 0; i < fours; ++i) {
     store_two(answers + narrow_cells + 2 * i,
-              (values[i] & low_bits(62)) | tags_of_two(phases >> narrow_cells, i));
+              (values[i] & low_bits(62)) | narrow_tags(phases >> narrow_cells, i));
   }
   for (u64 i = 0; i < fours; ++i)
-    store_two(answers + 2 * i, values[i] >> 62 << 40 | long_answer_flag | tags_of_two(phases, i));
+    store_two(answers + 2 * i, values[i] >> 62 << 40 | long_answer_flag | narrow_tags(phases, i));
 }
 
 /// If one answer must be long, all are.
@@ -47,7 +51,7 @@ constexpr u64 fours = slot_cells / 4;
     return false;
   }
   USHER_UNROLL_8
-  for (u64 i = 0; i < fours; ++i) stream_two(answers + 2 * i, biased[i] | tags_of_two(phases, i));
+  for (u64 i = 0; i < fours; ++i) stream_two(answers + 2 * i, biased[i] | narrow_tags(phases, i));
   return true;
 }
 #endif

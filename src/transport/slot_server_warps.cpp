@@ -37,7 +37,7 @@ bool slot_server::serve_strip(channel_state& at, u32 slot, line first) {
   cells.code = head.code;
   if (find_refusal(at, head.code) != 0 || !handler_.serve_strip(head.handle, cells))
     cells.old_values.fill(0);
-  cells.answer(wire.answers, tags.cells);
+  cells.answer(wire.answers);
   return true;
 }
 

@@ -1,58 +1,59 @@
 #include "transport/strip_cells.hpp"
 
-#include <algorithm>
-
 #include "transport/four_words.hpp"
 #include "transport/narrow_cells.hpp"
 
 namespace usher::detail {
 namespace {
 
-/// The compiler makes vectors of these loops, as wide as its caller may use.
+constexpr u64 phase_bit = u64{1} << 62;
+
 template <class Word>
+Word amount_in(u64 word, u32 half) {
+  return static_cast<Word>(strip_field(word, half) - strip_bias);
+}
+
+/// Adds, and says whether the old values fit if it `Fetches` them. The compiler makes vectors of
+/// this loop, as wide as its caller may use.
+template <class Word, bool Fetches>
 inline bool add_fields(Word* __restrict words, Word initial, const u64* __restrict amounts,
-                       u64* __restrict old_values, bool must_fit) {
-  constexpr u64 any_field = 1;
-  if (must_fit) {
-    const Word bias = initial + Word{strip_bias};
-    u64 beyond = 0;
-    for (u64 w = 0; w < strip_words; ++w) {
-      const u64 low = Word{words[w] + bias};
-      const u64 high = Word{words[w + strip_words] + bias};
-      beyond |= low | (low - 1) | high | (high - 1);
-      old_values[w] = strip_word(low, high);
-    }
-    if (beyond >> strip_field_bits != 0) return false;
-  } else {
-    std::fill_n(old_values, strip_words, strip_word(any_field, any_field));
-  }
+                       u64* __restrict old_values) {
+  const Word bias = initial + Word{strip_bias};
+  u64 beyond = 0;
   for (u64 w = 0; w < strip_words; ++w) {
-    words[w] += static_cast<Word>(strip_field(amounts[w], 0) - strip_bias);
-    words[w + strip_words] += static_cast<Word>(strip_field(amounts[w], 1) - strip_bias);
+    const u64 low = Fetches ? Word{words[w] + bias} : strip_bias;
+    const u64 high = Fetches ? Word{words[w + strip_words] + bias} : strip_bias;
+    beyond |= low | (low - 1) | high | (high - 1);
+    old_values[w] = strip_word(low, high);
+    words[w] += amount_in<Word>(amounts[w], 0);
+    words[w + strip_words] += amount_in<Word>(amounts[w], 1);
   }
-  return true;
+  return beyond >> strip_field_bits == 0;
 }
 
 #if defined(USHER_VECTOR_CELLS) && defined(__GNUC__)
-template <class Word>
+template <class Word, bool Fetches>
 [[gnu::target("avx2"), gnu::flatten]] bool add_fours(Word* words, Word initial, const u64* amounts,
-                                                     u64* old_values, bool must_fit) {
-  return add_fields(words, initial, amounts, old_values, must_fit);
+                                                     u64* old_values) {
+  return add_fields<Word, Fetches>(words, initial, amounts, old_values);
 }
 
-[[gnu::target("avx2")]] u64 read_strip_fours(const line* cells, u32 phases, four_words* words) {
-  four_words all{};
-  USHER_UNROLL_8
-  for (u64 i = 0; i < slot_cells / 2; ++i)
-    all |= words[i] = load_two(cells + 2 * i) ^ tags_of_two(phases, i);
-  return union_of(all);
+/// Returns whether each has its phase.
+[[gnu::target("avx2")]] bool read_strip_fours(const line* cells, u32 phases, four_words* words) {
+  // From the last pair of cells down, each in turn has its phases where its words have their tags.
+  four_words expected = (four_words{} + phases) << four_words{32, 32, 31, 31};
+  four_words wrong{};
+  USHER_UNROLL_16
+  for (u64 pair = slot_cells / 2; pair-- != 0; expected <<= 2)
+    wrong |= (words[pair] = load_two(cells + 2 * pair)) ^ expected;
+  return (union_of(wrong) & phase_bit) == 0;
 }
 
-[[gnu::target("avx2")]] void answer_strip_fours(line* answers, u32 phases,
-                                                const four_words* words) {
-  USHER_UNROLL_8
-  for (u64 i = 0; i < slot_cells / 2; ++i)
-    stream_two(answers + 2 * i, words[i] | tags_of_two(phases, i));
+[[gnu::target("avx2")]] void answer_strip_fours(line* answers, const four_words* asked,
+                                                const four_words* old_values) {
+  USHER_UNROLL_16
+  for (u64 pair = 0; pair < slot_cells / 2; ++pair)
+    stream_two(answers + 2 * pair, (asked[pair] & phase_bit) | old_values[pair]);
 }
 #endif
 
@@ -61,22 +62,26 @@ template <class Word>
 bool strip_cells::read(const line* cells, u32 phases) {
 #if defined(USHER_VECTOR_CELLS) && defined(__GNUC__)
   if (has_four_words())
-    return read_strip_fours(cells, phases, reinterpret_cast<four_words*>(&amounts)) >> 62 == 0;
+    return read_strip_fours(cells, phases, reinterpret_cast<four_words*>(&amounts));
 #endif
-  u64 all = 0;
+  u64 wrong = 0;
   for (u32 w = 0; w < strip_words; ++w)
-    all |= amounts[w] = wire_load(narrow_word(cells, w)) ^ tag_of_word(phases, w);
-  return all >> 62 == 0;
+    wrong |= (amounts[w] = wire_load(narrow_word(cells, w))) ^ tag_of_word(phases, w);
+  return (wrong & phase_bit) == 0;
 }
 
 template <class Word>
 bool strip_cells::add_to(Word* words, Word initial) {
-  const bool must_fit = (head_value & needs_old_values) != 0;
+  const bool fetches = (head_value & needs_old_values) != 0;
+  auto* add = fetches ? add_fields<Word, true> : add_fields<Word, false>;
 #if defined(USHER_VECTOR_CELLS) && defined(__GNUC__)
-  if (has_four_words())
-    return add_fours(words, initial, amounts.data(), old_values.data(), must_fit);
+  if (has_four_words()) add = fetches ? add_fours<Word, true> : add_fours<Word, false>;
 #endif
-  return add_fields(words, initial, amounts.data(), old_values.data(), must_fit);
+  if (add(words, initial, amounts.data(), old_values.data())) return true;
+  // Nobody has seen those adds, and to check first would cost every other request a second pass.
+  for (u32 i = 0; i < strip_elements; ++i)
+    words[i] -= amount_in<Word>(amounts[i % strip_words], i / strip_words);
+  return false;
 }
 
 template bool strip_cells::add_to(u32* words, u32 initial);
@@ -90,13 +95,14 @@ bool strip_cells::adds_nothing_from(u64 element) const {
   return true;
 }
 
-void strip_cells::answer(line* answers, u32 phases) const {
+void strip_cells::answer(line* answers) const {
 #if defined(USHER_VECTOR_CELLS) && defined(__GNUC__)
   if (has_four_words())
-    return answer_strip_fours(answers, phases, reinterpret_cast<const four_words*>(&old_values));
+    return answer_strip_fours(answers, reinterpret_cast<const four_words*>(&amounts),
+                              reinterpret_cast<const four_words*>(&old_values));
 #endif
   for (u32 w = 0; w < strip_words; ++w)
-    wire_store(narrow_word(answers, w), old_values[w] | tag_of_word(phases, w));
+    wire_store(narrow_word(answers, w), (amounts[w] & phase_bit) | old_values[w]);
 }
 
 }  // namespace usher::detail

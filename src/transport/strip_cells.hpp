@@ -7,7 +7,7 @@
 
 namespace usher::detail {
 
-/// A private copy of the request, and its answer. The words have no tags.
+/// A private copy of the request, and its answer. Only the request's words have tags.
 struct strip_cells {
   alignas(32) std::array<u64, strip_words> amounts;
   alignas(32) std::array<u64, strip_words> old_values;
@@ -27,7 +27,7 @@ struct strip_cells {
   [[nodiscard]] bool adds_nothing_from(u64 element) const;
 
   /// These writes may overtake the arbiter's others, and linger until `flush_streamed_answers`.
-  void answer(line* answers, u32 phases) const;
+  void answer(line* answers) const;
 };
 
 }  // namespace usher::detail
