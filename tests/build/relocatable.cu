@@ -1,4 +1,5 @@
 // With relocatable device code, a kernel whose registers are capped still links and counts.
+#include <algorithm>
 #include <cstdio>
 
 #include <usher/usher.hpp>
@@ -16,6 +17,16 @@ __global__ void __launch_bounds__(1024, full_blocks) count(usher::atomic_ref<int
   total.fetch_add(1);
 }
 
+// Enough threads for strips, whose steps are out of line and share their state by reference.
+constexpr int blocks = 128;
+constexpr unsigned bin_count = 200;
+
+__global__ void __launch_bounds__(1024, full_blocks)
+    draw(usher::atomic_array_ref<int> bins, usher::buffer_ref<char> drawn) {
+  const unsigned bin = (blockIdx.x * blockDim.x + threadIdx.x) % bin_count;
+  drawn[bins[bin].fetch_add(1) * bin_count + bin] = 1;
+}
+
 }  // namespace
 
 int main() {
@@ -26,8 +37,11 @@ int main() {
   usher::arbiter arbiter;
   const usher::participant gpu = arbiter.attach_gpu(0);
   const usher::atomic<int> total{arbiter, 0};
+  const usher::atomic_array<int> bins{arbiter, bin_count};
+  const usher::buffer<char> drawn{arbiter, std::size_t{blocks} * 1024};
   count<<<4, 1024, 0, gpu.stream()>>>(total.ref(gpu));
+  draw<<<blocks, 1024, 0, gpu.stream()>>>(bins.ref(gpu), drawn.ref(gpu));
   gpu.watch(gpu.stream());
   arbiter.wait();
-  return total.load() == 4 * 1024 ? 0 : 1;
+  return total.load() == 4 * 1024 && std::ranges::count(drawn, 0) == 0 ? 0 : 1;
 }

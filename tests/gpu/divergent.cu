@@ -13,7 +13,8 @@ __global__ void divergent_kernel(Job job) {
 template <bool Debug>
 divergent_kernels kernels_of(const char* build) {
   return {build, reinterpret_cast<const void*>(&divergent_kernel<divergent_job, Debug>),
-          reinterpret_cast<const void*>(&divergent_kernel<tree_job, Debug>)};
+          reinterpret_cast<const void*>(&divergent_kernel<tree_job, Debug>),
+          reinterpret_cast<const void*>(&divergent_kernel<tally_job, Debug>)};
 }
 
 #if defined(__CUDACC_DEBUG__)

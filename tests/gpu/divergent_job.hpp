@@ -89,6 +89,7 @@ struct divergent_kernels {
   const char* build;
   const void* divergent;
   const void* tree;
+  const void* tally;
 };
 
 divergent_kernels optimized_kernels();

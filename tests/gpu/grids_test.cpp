@@ -199,6 +199,18 @@ TEST_CASE("calls from divergent branches and partial warps are exact", "[diverge
   }
 }
 
+TEST_CASE("a crowd with partial warps draws each of an array's tickets once", "[serialized]") {
+  const divergent_kernels kernels = GENERATE(optimized_kernels(), debug_kernels());
+  CAPTURE(kernels.build);
+  fixture s;
+  const usher::participant gpu = s.arbiter.attach_gpu(0);
+  const grid shape{1024, 77};
+  const tally counts{s.arbiter, shape, 1, 1024};
+  start_anywhere(gpu, kernels.tally, shape, counts.on(gpu));
+  s.arbiter.wait();
+  counts.check();
+}
+
 TEST_CASE("groups of lanes that meet after a sleep keep their members", "[divergent]") {
   fixture s;
   const usher::atomic<std::uint64_t> steps{s.arbiter};

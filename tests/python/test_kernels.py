@@ -41,6 +41,22 @@ def test_ranges_atomics_and_tallies(rig):
     assert list(highest.to_numpy()) == [1000, 999]
 
 
+def test_a_crowd_draws_each_ticket_of_an_array_once(rig):
+    """On a GPU these calls combine in strips."""
+    size = 2**20 if rig.mode == "gpu" else 2**9
+
+    @rig.jit
+    def kernel(team, numbers, bins, drawn):
+        for i in numbers:
+            drawn[bins[i % bins.size].fetch_add(1) * bins.size + i % bins.size] += 1
+
+    drawn = usher.Buffer(rig.arbiter, size, dtype="i4")
+    bins = usher.AtomicArray(rig.arbiter, 256, dtype="i4")
+    rig.arbiter.launch(kernel, usher.WorkRange(rig.arbiter, size), bins, drawn)
+    rig.arbiter.wait()
+    assert np.array_equal(drawn, np.ones(size))
+
+
 def test_a_tally_too_large_for_the_cache(rig):
     """Its small adds go to bytes, which overflow here."""
 
