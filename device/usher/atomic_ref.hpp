@@ -200,8 +200,8 @@ class atomic_array_ref;
 template <class T>
 class atomic_element_ref : public detail::atomic_operations<T, detail::element_location<T>> {
  public:
-  /// Adds, and waits only if the arbiter is behind. The add is visible once this participant has
-  /// called `flush` or arrived at a barrier, and at the latest when `arbiter::wait` returns.
+  /// Adds, and waits only when thousands of adds are under way. It is visible once this participant
+  /// has called `flush` or arrived at a barrier, and at the latest when `arbiter::wait` returns.
   USHER_INLINE void add(T amount) const {
     const detail::element_location<T>& where = this->location();
     detail::require_own_kind(where.at.to);

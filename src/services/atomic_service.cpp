@@ -67,9 +67,9 @@ class atomic_service final : public service {
     if (size_ - first >= strip_elements) {
       if (!cells.add_to(words_ + first, initial_)) return false;
     } else {
-      std::array<word, strip_elements> padded{};
+      std::array<word, strip_elements> padded;
+      padded.fill(0 - initial_);
       std::copy(words_ + first, words_ + size_, padded.begin());
-      std::fill(padded.begin() + (size_ - first), padded.end(), 0 - initial_);
       if (!cells.add_to(padded.data(), initial_)) return false;
       std::copy_n(padded.begin(), size_ - first, words_ + first);
     }

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cstdio>
 
-#include <usher/usher.hpp>
+#include "support/forced_crowd.hpp"
 
 namespace {
 
@@ -39,9 +39,11 @@ int main() {
   const usher::atomic<int> total{arbiter, 0};
   const usher::atomic_array<int> bins{arbiter, bin_count};
   const usher::buffer<char> drawn{arbiter, std::size_t{blocks} * 1024};
+  const test::forced_crowd crowd{arbiter, gpu};
   count<<<4, 1024, 0, gpu.stream()>>>(total.ref(gpu));
   draw<<<blocks, 1024, 0, gpu.stream()>>>(bins.ref(gpu), drawn.ref(gpu));
   gpu.watch(gpu.stream());
   arbiter.wait();
-  return total.load() == 4 * 1024 && std::ranges::count(drawn, 0) == 0 ? 0 : 1;
+  return total.load() == 4 * 1024 && std::ranges::count(drawn, 0) == 0 && crowd.took_strips() ? 0
+                                                                                              : 1;
 }

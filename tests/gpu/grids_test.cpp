@@ -4,6 +4,7 @@
 
 #include "gpu/workloads.hpp"
 #include "stragglers.hpp"
+#include "support/forced_crowd.hpp"
 
 namespace gpu_test {
 namespace {
@@ -206,9 +207,11 @@ TEST_CASE("a crowd with partial warps draws each of an array's tickets once", "[
   const usher::participant gpu = s.arbiter.attach_gpu(0);
   const grid shape{1024, 77};
   const tally counts{s.arbiter, shape, 1, 1024};
+  const test::forced_crowd crowd{s.arbiter, gpu};
   start_anywhere(gpu, kernels.tally, shape, counts.on(gpu));
   s.arbiter.wait();
   counts.check();
+  CHECK(crowd.took_strips());
 }
 
 TEST_CASE("groups of lanes that meet after a sleep keep their members", "[divergent]") {

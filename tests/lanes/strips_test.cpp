@@ -135,6 +135,21 @@ TEST_CASE("adds with no result keep to their posts where a warp has few elements
   rig.check_at_rest();
 }
 
+TEST_CASE("an add in the strips does not overtake an earlier post", "[lanes]") {
+  using namespace usher::detail;
+  crowd_rig<u64> rig;
+  const port& to = rig.ports[0];
+  const u32 unwritten = fetch_add(&rig.self.ring_next, 1U);
+  auto later = std::async(std::launch::async, [&] { rig.add_once(add_form::posted); });
+  CHECK(later.wait_for(std::chrono::milliseconds{50}) == std::future_status::timeout);
+  CHECK(rig.arrays[0][rig.spread(0)].load() == 0);
+  wire_store(&to.wire->ring[unwritten % ring_lines],
+             encode(ring_tag(unwritten), {pack_post(to.handle, rig.spread(0)), 10}));
+  later.get();
+  CHECK(rig.arrays[0][rig.spread(0)].load() == 11);
+  CHECK(rig.direct_calls == 0);
+}
+
 TEST_CASE("just the lanes of a declined strip ask again, and the strips then rest", "[lanes]") {
   constexpr u64 large = u64{1} << 40;
   crowd_rig<u64> rig;
@@ -158,6 +173,7 @@ TEST_CASE("just the lanes of a declined strip ask again, and the strips then res
 
 TEST_CASE("lanes that wait in strips hear of a failure, as members and as a delegate", "[lanes]") {
   using namespace usher::detail;
+  const add_form form = GENERATE(add_form::posted, add_form::ordered);
   crowd_rig<u64> rig;
   SECTION("for a delegate") {
     for (strip& one : rig.strips) one.turn = strip_claim;
@@ -165,7 +181,7 @@ TEST_CASE("lanes that wait in strips hear of a failure, as members and as a dele
   SECTION("for a slot") { rig.self.next_warp += warp_slots; }
   SECTION("for an answer") { rig.self.next_warp += 1; }
   rig.arbiter.abort("enough");
-  for (const reply& answer : rig.add_once()) CHECK(answer.code == errc::aborted);
+  for (const reply& answer : rig.add_once(form)) CHECK(answer.code == errc::aborted);
   CHECK(rig.direct_calls == 0);
 }
 

@@ -8,6 +8,8 @@
  * value that a lane gets names the calls that came before it. The arbiter may decline any request,
  * and its lanes then add directly. The epoch starts just below its wrap point.
  *
+ * It leaves out how a group enters and leaves the strips, which crowd.hpp has.
+ *
  * Checks   each element's values are those of one sequential order, in which a call comes after every
  *          call that returned before it began; the totals are exact; no hang.
  * Faults   CLOSE_IS_NOT_ATOMIC   the delegate loads and then stores a join word

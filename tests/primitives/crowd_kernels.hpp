@@ -63,16 +63,28 @@ struct last_one_reads {
   }
 };
 
-/// Counts the adds that have returned, until its participant fails. One thread waits at a barrier.
+/// Each thread counts its adds that have returned. The first makes none: it awaits the host's order
+/// in `signal[0]`, and notes in `signal[1]` who is in the strips.
 struct add_until_failure {
+  static constexpr u64 go_out_of_range = 1;
+  static constexpr u64 go_to_meeting = 2;
+
   usher::atomic_array_ref<u64> bins;
   usher::buffer_ref<u64> returned;
+  usher::buffer_ref<u64> signal;
   usher::barrier_ref meeting;
+  const usher::detail::local_state* self;
 
   USHER_HOST_DEVICE void operator()(const usher::team& all) const {
-    for (u64 count = 0;; returned[all.rank()] = ++count) {
-      if (all.rank() == 0 && count == 20) meeting.arrive_and_wait();
+    if (all.rank() == 0) {
+      while (peek(signal[0]) == 0) pause_for(50'000);
+      poke(signal[1], usher::detail::load(&self->strip_users));
+      if (peek(signal[0]) == go_to_meeting) meeting.arrive_and_wait();
+      bins[bins.size()].add(1);
+    }
+    for (u64 count = 1;; ++count) {
       bins[mix(all.rank(), count) % bins.size()].add(1);
+      usher::detail::wire_store(&returned[all.rank()], count);
     }
   }
 };

@@ -101,9 +101,9 @@ TEST_CASE("a crowd's adds are exact at the limits of their amounts, whatever the
 }
 
 TEST_CASE("a crowd gets each old value once as those outgrow a strip's answer") {
+  const bool diverges = GENERATE(false, true);
   rig rig{crowd_sizes};
-  for (const bool diverges : {false, true})
-    check_crowd<u64>(rig, {1, 1000, diverges}, (1 << 30) - 20, 1, true, strips_were::declined);
+  check_crowd<u64>(rig, {1, 1000, diverges}, (1 << 30) - 20, 1, true, strips_were::declined);
 }
 
 TEST_CASE("plain data follows a crowd's ordered adds") {
@@ -126,30 +126,68 @@ TEST_CASE("plain data follows a crowd's ordered adds") {
   }
 }
 
-TEST_CASE("a crowd that fails loses no add that has returned, and can go on once recovered") {
+/// A team on the first participant, which adds until that fails.
+struct endless_crowd {
+  static constexpr usher::team_shape shape{256, 3};
+
+  explicit endless_crowd(rig& on)
+      : bins{on.arbiter, 1000},
+        returned{on.arbiter, team_size(on[0], shape)},
+        signal{on.arbiter, 2},
+        meeting{on.arbiter, 2} {
+    const usher::detail::port to = usher::detail::access::object_of(bins).bind(on[0]).to;
+    launch_team(on[0],
+                add_until_failure{bins.ref(on[0]), returned.ref(on[0]), signal.ref(on[0]),
+                                  meeting.ref(on[0]), to.self},
+                shape);
+    await("some adds", [&] { return peek(returned[returned.size() - 1]) >= 20; });
+  }
+
+  [[nodiscard]] u64 count_returned() const {
+    u64 sum = 0;
+    for (const u64& count : returned) sum += peek(count);
+    return sum;
+  }
+
+  [[nodiscard]] bool was_in_strips() const { return static_cast<u32>(signal[1]) != 0; }
+
+  usher::atomic_array<u64> bins;
+  usher::buffer<u64> returned;
+  usher::buffer<u64> signal;
+  usher::barrier meeting;
+};
+
+TEST_CASE("a crowd that fails loses no add that had returned") {
   rig rig{crowd_sizes};
-  constexpr usher::team_shape shape{256, 3};
-  const usher::atomic_array<u64> bins{rig.arbiter, 1000};
-  const usher::buffer<u64> returned{rig.arbiter, team_size(rig[0], shape)};
-  const usher::barrier meeting{rig.arbiter, 2, "meeting"};
-  const usher::atomic_array_ref<u64> for_last = bins.ref(rig[2]);
-  static_cast<void>(meeting.ref(rig[2]));
-  launch_team(rig[0],
-              add_until_failure{bins.ref(rig[0]), returned.ref(rig[0]), meeting.ref(rig[0])},
-              shape);
-  rig.await_waiters("meeting", 1);
-  rig[2].launch(1, [for_last](std::size_t) { for_last[for_last.size()].add(1); });
+  const endless_crowd crowd{rig};
+  u64 before_failure = 0;
+  {
+    // Whatever the strips hold now is never applied.
+    const arbiter_pause pause{rig.arbiter};
+    sleep_for(10ms);
+    before_failure = crowd.count_returned();
+    poke(crowd.signal[0], add_until_failure::go_out_of_range);
+    await_idle({rig[0]});
+  }
+  CHECK(error_from([&] { rig.arbiter.wait(); }).code() == errc::out_of_range);
+  CHECK(crowd.was_in_strips() == rig[0].is_gpu());
+  const std::vector<u64> counts = crowd.bins.to_vector();
+  const u64 counted = std::accumulate(counts.begin(), counts.end(), u64{0});
+  CHECK(counted >= before_failure);
+  CHECK(counted <= crowd.count_returned() + crowd.returned.size());
+}
+
+TEST_CASE("a crowd that a peer's failure has stopped can go on once recovered") {
+  rig rig{crowd_sizes};
+  const endless_crowd crowd{rig};
+  static_cast<void>(crowd.meeting.ref(rig[2]));
+  poke(crowd.signal[0], add_until_failure::go_to_meeting);
+  rig[2].launch(1, [bins = crowd.bins.ref(rig[2])](std::size_t) { bins[bins.size()].add(1); });
   CHECK(error_from([&] { rig.arbiter.wait(); }).code() == errc::out_of_range);
   await_idle(rig.participants);
+  CHECK(crowd.was_in_strips() == rig[0].is_gpu());
   static_cast<void>(rig.arbiter.recover());
   rig.participants.pop_back();
-
-  const std::vector<u64> counts = bins.to_vector();
-  const u64 counted = std::accumulate(counts.begin(), counts.end(), u64{0});
-  const u64 least = std::accumulate(returned.begin(), returned.end(), u64{0});
-  // Threads may fill the ring once more before they hear of the failure, two adds to a post.
-  CHECK(counted + u64{2} * usher::detail::ring_lines >= least);
-  CHECK(counted <= least + returned.size());
   check_crowd<u64>(rig, {1, 1000, false}, 0, 1, true, strips_were::used);
 }
 

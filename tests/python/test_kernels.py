@@ -42,7 +42,7 @@ def test_ranges_atomics_and_tallies(rig):
 
 
 def test_a_crowd_draws_each_ticket_of_an_array_once(rig):
-    """On a GPU these calls combine in strips."""
+    """On a GPU there are enough of these calls for strips."""
     size = 2**20 if rig.mode == "gpu" else 2**9
 
     @rig.jit

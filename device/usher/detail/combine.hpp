@@ -37,7 +37,7 @@ USHER_INLINE reply update_once(const binding& at, atomic_op code, u64 operand, m
   const bool ordered = order != memory_order::relaxed;
   funnel& for_adds = nearest_add_funnel(at, ordered);
   const u64 amount = amount_of<T>(operand);
-  const bool is_small = stl::is_integral_v<T> && fits_join(amount);
+  const bool is_small = stl::is_integral_v<T> && amount + amount_bias < 2 * amount_bias;
   if (code == atomic_op::load || (code == atomic_op::add && is_small)) {
     reply answer = funnel_add(
         at.to, for_adds, stl::is_integral_v<T> ? atomic_op::add : atomic_op::load, amount, ordered);

@@ -5,13 +5,14 @@
 // count as it comes. Both ways are linearizable, so they may mix.
 #pragma once
 
+#include <usher/detail/post.hpp>
 #include <usher/detail/strips.hpp>
 
 namespace usher::detail {
 
 /// A smaller group would be so slow a delegate that it held up all the slots.
 inline constexpr u32 least_crowd_group = 8;
-/// No card holds a crowd for a larger array.
+/// Few cards hold a crowd for a larger array, so its calls are spared the count.
 inline constexpr u32 most_crowded_elements = 1U << 18;
 /// When the arbiter declines a strip it will mostly decline the next, so they are left alone for so
 /// many nanoseconds.
@@ -21,7 +22,7 @@ inline constexpr u64 strip_rest = 10'000'000;
 /// by one, in the time of a lap.
 USHER_INLINE constexpr u32 least_crowd(u32 array_size) { return 8192 + array_size / 8 * 5; }
 
-/// A kernel that is too small for a crowd is spared the count. On a CPU only simulated warps ask.
+/// A kernel that is too small for a crowd is spared the count.
 USHER_INLINE bool may_be_crowded(u32 array_size) {
   return array_size <= most_crowded_elements &&
          (!on_gpu || u64{block::count()} * block::size() > least_crowd(array_size));
@@ -51,7 +52,7 @@ USHER_INLINE bool enter_strips(local_state& self, u32 key) {
 enum class crowd_part : u8 { none, counted, in_strips };
 
 /// Counts the group, if its lanes can share strips. If the crowd is large enough, they join those.
-template <class Lanes>
+template <bool Posted, class Lanes>
 USHER_OUTLINE crowd_part join_crowd(strip_call<Lanes>& c) {
   local_state& self = *c.to.self;
   const u32 key = crowd_key(c.to, c.own.form);
@@ -61,15 +62,15 @@ USHER_OUTLINE crowd_part join_crowd(strip_call<Lanes>& c) {
     return crowd_part::none;
   u32 crowd = from_leader(c.group,
                           leads(c.group) ? fetch_add(crowd_count(c.to, key), size_of(c.group)) : 0);
-  if (crowd >= least && c.own.form == add_form::posted) {
+  if (Posted && crowd >= least) {
     // Lanes that add to the same element share a post, which is hard to beat where many do.
     const u32 posts = count_bits(c.group.ballot(leads(c.group.match(c.own.index))));
     crowd = posts < least_crowd_group ? 0 : crowd * posts / size_of(c.group);
   }
+  // An `add` does not overtake earlier posts.
   const bool enters = crowd >= least && leads(c.group) && now() >= load(&self.strips_rest_until) &&
-                      enter_strips(self, key);
+                      (!Posted || flush_posts(c.to) == errc::ok) && enter_strips(self, key);
   if (!any_of(c.group, enters)) return crowd_part::counted;
-  c.group.sync();  // the lanes join after the leader has entered
   join_strip(c);
   return crowd_part::in_strips;
 }
@@ -101,11 +102,12 @@ USHER_INLINE reply add_to_element(Lanes present, const port& to, element_add own
         own.amount + most_strip_amount <= 2 * most_strip_amount && may_be_crowded(own.array_size);
     strip_call<Lanes> c;
     crowd_part part = crowd_part::none;
+    keep_in_memory(part);
     if (size_of(present) >= least_crowd_group && all_of(present, fits)) {
       c.group = present;
       c.to = to;
       c.own = own;
-      part = join_crowd(c);
+      part = own.form == add_form::posted ? join_crowd<true>(c) : join_crowd<false>(c);
     }
     reply answer{errc::busy};
     if (part == crowd_part::in_strips) {

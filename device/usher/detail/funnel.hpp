@@ -78,8 +78,6 @@ USHER_INLINE constexpr u64 amount_of(u64 operand) {
   return (operand ^ sign_bit<T>)-sign_bit<T>;
 }
 
-USHER_INLINE constexpr bool fits_join(u64 amount) { return amount + amount_bias < 2 * amount_bias; }
-
 /// What a member adds to the join word.
 USHER_INLINE constexpr u64 joining(u64 amount) {
   return (u64{1} << member_shift) + amount_bias + amount;

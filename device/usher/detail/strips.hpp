@@ -102,7 +102,9 @@ USHER_INLINE u32 look_at_strips(strip_call<Lanes>& c) {
 /// Waits until the group has claimed a strip, and returns true; or until no lane waits any more.
 template <class Lanes>
 USHER_OUTLINE bool await_strips(strip_call<Lanes>& c) {
-  for (waiter wait;;) {
+  waiter wait;
+  keep_in_memory(wait);
+  for (;;) {
     if (const u32 free = look_at_strips(c); free != 0) {
       const u32 chosen = highest_bit(free);
       const bool has_claimed =
@@ -160,7 +162,9 @@ USHER_INLINE errc publish_results(const strip_call<Lanes>& c, u32 which, slot_ta
   bool has_begun = false;
   spin_for(answer_delay);
   waiter wait;
-  for (u32 first = 0; first < slot_cells;) {
+  u32 first = 0;
+  keep_in_memory(wait, first, has_begun);
+  while (first < slot_cells) {
     const u32 cell = smaller(has_begun ? first + rank_in(c.group) : 0, slot_cells - 1);
     const line seen =
         look_at_answer(&slot_lines::of(*c.to.wire, which).answers[cell],
@@ -183,7 +187,8 @@ USHER_INLINE errc publish_results(const strip_call<Lanes>& c, u32 which, slot_ta
 /// The delegate's part.
 template <class Lanes>
 USHER_OUTLINE void send_strip(strip_call<Lanes>& c) {
-  const held_slot slot = take_slot(c.group, c.to, 0);
+  held_slot slot = take_slot(c.group, c.to, 0);
+  keep_in_memory(slot);
   if (slot.turn == no_turn) {
     c.outcome = check_health(c.to);
     return;
