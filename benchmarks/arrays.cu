@@ -66,11 +66,10 @@ __global__ __maxnreg__(32) void fetch_add_capped(usher::atomic_array_ref<uint64_
   update_at_random<call::fetch_add, 1>(bins, calls, total);
 }
 
-using update_kernel = void (*)(usher::atomic_array_ref<uint64_t>, unsigned, word*);
-
 template <call Call, uint64_t Amount = 1>
 double scattered_rate(const participant& gpu, const usher::atomic_array<uint64_t>& bins,
-                      update_kernel kernel = update_plainly<Call, Amount>) {
+                      bool is_capped = false) {
+  const auto kernel = is_capped ? fetch_add_capped : update_plainly<Call, Amount>;
   constexpr unsigned calls = 16;
   // Not `fill`, after which the arbiter would be timed as it touched fresh pages.
   bins.copy_from(std::vector<uint64_t>(bins.size()));
@@ -163,7 +162,7 @@ void scattered_throughput(suite& run) {
       [&] { return scattered_rate<call::compare_exchange>(gpu, large); },
       [&] { return scattered_rate<call::fetch_add>(gpu, tiny); },
       [&] { return scattered_rate<call::fetch_add, uncombined>(gpu, small); },
-      [&] { return scattered_rate<call::fetch_add>(gpu, small, fetch_add_capped); }};
+      [&] { return scattered_rate<call::fetch_add>(gpu, small, /*is_capped=*/true); }};
   const auto first_echo = static_cast<std::ptrdiff_t>(trials.size());
   for (const unsigned depth : {16U, 64U, 128U, 256U, 512U}) {
     // Slots are served in turn, so all their blocks must be resident. Every card holds this many.
