@@ -130,12 +130,17 @@ USHER_INLINE reply send_batch(const port& to, const delegate& d, atomic_op code,
 
 /// A crowd that polls slows the delegate, whose own accesses go to the same line, so its members
 /// first nap. Under a steady load that makes a crowd, an answer takes longer than this.
-inline constexpr u32 steady_crowd_nap = 4'000;
+inline constexpr u32 steady_crowd_nap = 3'000;
+/// A longer one is taken in two steps. In one, 3 µs gave the same rate as 2.
+inline constexpr u32 crowd_nap_step = 1'000;
 
 /// Waits for the delegate, and returns the value from before the whole batch.
 USHER_INLINE reply await_batch(const port& to, funnel& f, batch mine, bool ordered,
                                u32 crowd_nap = steady_crowd_nap) {
-  if (mine.members() >= 16) nap(0, crowd_nap);
+  if (mine.members() >= 16) {
+    nap(0, smaller(crowd_nap, crowd_nap_step));
+    if (crowd_nap > crowd_nap_step) nap(0, crowd_nap - crowd_nap_step);
+  }
   for (waiter wait;;) {
     if (const errc cause = wait.pause(to, 200); cause != errc::ok) return {cause};
     line seen = load(&f.results[mine.cell()]);
