@@ -59,6 +59,10 @@ template <class Word, bool Fetches>
 
 }  // namespace
 
+u64 strip_cells::amount_for(u64 element) const {
+  return amount_in<u64>(amounts[element % strip_words], static_cast<u32>(element / strip_words));
+}
+
 bool strip_cells::read(const line* cells, u32 phases) {
 #if defined(USHER_VECTOR_CELLS) && defined(__GNUC__)
   if (has_four_words())
@@ -79,8 +83,7 @@ bool strip_cells::add_to(Word* words, Word initial) {
 #endif
   if (add(words, initial, amounts.data(), old_values.data())) return true;
   // Nobody has seen those adds, and to check first would cost every other request a second pass.
-  for (u32 i = 0; i < strip_elements; ++i)
-    words[i] -= amount_in<Word>(amounts[i % strip_words], i / strip_words);
+  for (u32 i = 0; i < strip_elements; ++i) words[i] -= static_cast<Word>(amount_for(i));
   return false;
 }
 
@@ -89,8 +92,7 @@ template bool strip_cells::add_to(u64* words, u64 initial);
 
 bool strip_cells::adds_nothing_from(u64 element) const {
   for (; element < strip_elements; ++element) {
-    const auto half = static_cast<u32>(element / strip_words);
-    if (strip_field(amounts[element % strip_words], half) != strip_bias) return false;
+    if (amount_for(element) != 0) return false;
   }
   return true;
 }

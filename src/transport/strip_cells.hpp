@@ -15,6 +15,7 @@ struct strip_cells {
   op code;
 
   [[nodiscard]] u32 first_index() const { return static_cast<u32>(head_value); }
+  [[nodiscard]] u64 amount_for(u64 element) const;
 
   /// Copies the cells, and says whether each has the tag that its bit of `phases` gives.
   bool read(const line* cells, u32 phases);

@@ -52,14 +52,8 @@ TEST_CASE("narrow requests among others keep all 64 bits, and wait for any word 
     warp_operands each{};
     for (operands& one : each)
       one = {static_cast<u32>(random() % array_spec.size), high | random() >> 32};
-    const slot_lines slot = warps.next_lines();
     const auto late = static_cast<u32>(random() % (slot_cells + 2));
-    u64& late_word = late < 2 ? *narrow_word(slot.head, late) : *narrow_word(slot.cells, late - 2);
-    u64 other_word = late_word;
-    warps.send_narrow(array, code, each);
-    std::swap(late_word, other_word);
-    REQUIRE(!rig.poll());
-    std::swap(late_word, other_word);
+    REQUIRE(!warps.poll_without_word(late, [&] { warps.send_narrow(array, code, each); }));
     for (u32 lane = 0; lane < slot_cells; ++lane) REQUIRE(!warps.answer(lane));
     REQUIRE(rig.poll());
     for (u32 lane = 0; lane < slot_cells; ++lane) {

@@ -47,14 +47,9 @@ TEST_CASE(
       amounts.at(i) = static_cast<i64>(random() % 2001) - 1000;
       olds.at(i) = std::exchange(expected[first + i], expected[first + i] + amounts.at(i));
     }
-    const slot_lines slot = warps.next_lines();
     const auto late = static_cast<u32>(random() % (strip_words + 2));
-    u64& late_word = late < 2 ? *narrow_word(slot.head, late) : *narrow_word(slot.cells, late - 2);
-    u64 other_word = late_word;
-    warps.send_strip(array, needs_old_values | first, amounts);
-    std::swap(late_word, other_word);
-    REQUIRE(!rig.poll());
-    std::swap(late_word, other_word);
+    REQUIRE(!warps.poll_without_word(
+        late, [&] { warps.send_strip(array, needs_old_values | first, amounts); }));
     REQUIRE(!warps.strip_answer());
     REQUIRE(rig.poll());
     REQUIRE(warps.strip_answer() == olds);

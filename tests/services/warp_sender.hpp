@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "services/core_rig.hpp"
 
@@ -16,9 +17,18 @@ class warp_sender {
  public:
   warp_sender(core_rig& rig, u32 who) : rig_{rig}, who_{who} {}
 
-  /// The lines that the next request will use.
-  [[nodiscard]] slot_lines next_lines() const {
-    return slot_lines::of(rig_.wire(who_), call_slots + sent_ % warp_slots);
+  /// Calls `send`, and returns what a poll says while one word of that request has yet to arrive.
+  /// Words 0 and 1 are the head's, and those of the cells follow.
+  template <class Send>
+  bool poll_without_word(u32 late, Send send) {
+    const slot_lines slot = next_lines();
+    u64& late_word = late < 2 ? *narrow_word(slot.head, late) : *narrow_word(slot.cells, late - 2);
+    u64 other_word = late_word;
+    send();
+    std::swap(late_word, other_word);
+    const bool served = rig_.poll();
+    std::swap(late_word, other_word);
+    return served;
   }
 
   void send_narrow(u32 handle, op code, const warp_operands& each) {
@@ -80,6 +90,10 @@ class warp_sender {
   }
 
  private:
+  [[nodiscard]] slot_lines next_lines() const {
+    return slot_lines::of(rig_.wire(who_), call_slots + sent_ % warp_slots);
+  }
+
   void move_on(u32 cells) {
     lines_ = next_lines();
     tags_ = rig_.next_tags(who_, call_slots + sent_++ % warp_slots, cells);
