@@ -49,19 +49,18 @@ void check_crowd(rig& rig, crowd_plan plan, T initial, T amount, bool fetches,
     launch(p, crowd_threads(p), kernels.at(p.index()));
   rig.arbiter.wait();
 
-  // Each element's end says how many old values it has to hand out.
+  u64 wrong = 0;
   const auto steps_to = [&](T value) {
     using with_sign = std::make_signed_t<T>;
     const auto distance =
         static_cast<with_sign>(static_cast<bits>(value) - static_cast<bits>(initial));
-    return distance % static_cast<with_sign>(amount) != 0
-               ? 0
-               : static_cast<u64>(distance / static_cast<with_sign>(amount));
+    wrong += distance % static_cast<with_sign>(amount) != 0 ? 1 : 0;
+    return static_cast<u64>(distance / static_cast<with_sign>(amount));
   };
+  // Each element's end says how many old values it has to hand out.
   std::vector<u64> left;
   std::vector<std::vector<u8>> handed_out;
   for (const T end : bins.to_vector()) handed_out.emplace_back(left.emplace_back(steps_to(end)));
-  u64 wrong = 0;
   for (const usher::participant& p : rig.participants) {
     std::vector<T> own(crowd_threads(p) * crowd_plan::turns);
     if (fetches) olds.copy_to(p, own);
@@ -70,7 +69,7 @@ void check_crowd(rig& rig, crowd_plan plan, T initial, T amount, bool fetches,
       if (!its.takes_part(call)) continue;
       const u64 element = its.element_of(call);
       --left[element];
-      if (fetches) wrong += handed_out[element].at(steps_to(own[call]))++;
+      if (fetches && handed_out[element].at(steps_to(own[call]))++ != 0) ++wrong;
     }
   }
   CHECK(count_other_than(left, 0) == 0);
