@@ -19,7 +19,7 @@ mailbox_port take_part(const object& mailbox, const participant& who, u64 party)
 /// Settings of a mailbox.
 struct mailbox_options {
   /// The most pinned memory that it takes, for messages on their way. Each ordered pair of parties
-  /// needs at least 1,280 bytes, and has no use for more than 1,060 KiB.
+  /// needs at least 1,280 bytes, and has no use for more than 1,160 KiB.
   std::size_t pinned_bytes = std::size_t{16} << 20;
 };
 

@@ -1,5 +1,6 @@
 // A mailbox's fronts, filled by simulated warps and dealt out to the receiver's.
 #include <atomic>
+#include <map>
 
 #include "lane_rig.hpp"
 #include "repeated.hpp"
@@ -41,7 +42,7 @@ TEMPLATE_TEST_CASE("lanes in any groups fill a front to its end, and each messag
   REQUIRE(placed.entries().size() == size);
   std::ranges::sort(placed.entries());
 
-  detail::write_ends(detail::solo{}, ports[0], 1);
+  REQUIRE(detail::write_ends(detail::solo{}, ports[0]) == 1);
   CHECK(!detail::read_ends(detail::solo{}, receiver, 1, 1));
   for (u32 peer = 1; peer < receiver.shape.others(); ++peer)
     *receiver.pipes().pipe_from(peer).end() = detail::pipe_end::of(1, 0, 0).bits;
@@ -52,7 +53,7 @@ TEMPLATE_TEST_CASE("lanes in any groups fill a front to its end, and each messag
     std::vector<u32> received;
     for (u32 warp = 0; warp < warps; ++warp) {
       for (detail::front_reader fronts{receiver, warp, warps}; !fronts.is_done();) {
-        const detail::message_run run = fronts.take(detail::solo{}, receiver, 1, false);
+        const detail::message_run run = fronts.take(detail::solo{}, receiver, 1, warp % 3);
         for (const TestType& one :
              std::span{reinterpret_cast<const TestType*>(run.first), run.count})
           received.push_back(one.number());
@@ -60,6 +61,51 @@ TEMPLATE_TEST_CASE("lanes in any groups fill a front to its end, and each messag
     }
     std::ranges::sort(received);
     CHECK(received == placed.entries());
+  }
+}
+
+TEMPLATE_TEST_CASE(
+    "fronts that are filled to any lengths are dealt out once, to any number of warps", "[lanes]",
+    repeated<1>, repeated<20>, repeated<64>) {
+  const u32 parties = GENERATE(2U, 3U, 4U, 7U);
+  usher::arbiter arbiter{{.heartbeat_limit = std::chrono::seconds{60}}};
+  const usher::mailbox<TestType> mail{arbiter, parties};
+  const detail::mailbox_port m =
+      detail::take_part(detail::access::object_of(mail), arbiter.attach_cpu(), 0);
+  REQUIRE(detail::prepare(m.at) == usher::errc::ok);
+  const u32 size = m.front_size;
+  const std::array lengths{0U, 1U, 32U, 33U, size / 3, size / 2 + 1, size - 1, size};
+
+  std::mt19937 random{parties};
+  for (const u32 warps : {1U, 2U, 3U, 4U, 6U, 9U, 100U, 256U, 4224U}) {
+    for (int trial = 0; trial < 8; ++trial) {
+      // The fronts lie in the order of their senders, so one list of runs can cover them all.
+      std::vector<std::pair<const char*, const char*>> filled;
+      for (u32 peer = 0; peer < parties - 1; ++peer) {
+        const u32 length = lengths.at(random() % lengths.size());
+        m.pipes().receiving(peer).note = detail::pipe_end::of(1, length, 0).bits;
+        const char* const front = m.front_from(peer);
+        if (length != 0) filled.emplace_back(front, front + std::size_t{length} * m.shape.stride);
+      }
+      std::map<const char*, const char*> runs;
+      bool is_sound = true;
+      for (u32 warp = 0; warp < warps; ++warp) {
+        for (detail::front_reader fronts{m, warp, warps}; !fronts.is_done();) {
+          const auto [first, count] = fronts.take(detail::solo{}, m, 1, 1);
+          if (count == 0) continue;
+          is_sound &= count <= m.shape.per_tray() &&
+                      runs.emplace(first, first + std::size_t{count} * m.shape.stride).second;
+        }
+      }
+      decltype(filled) joined;
+      for (const auto& run : runs) {
+        if (joined.empty() || joined.back().second != run.first) joined.emplace_back(run);
+        joined.back().second = run.second;
+      }
+      CAPTURE(parties, warps, trial);
+      REQUIRE(is_sound);
+      REQUIRE((joined == filled));
+    }
   }
 }
 

@@ -42,6 +42,10 @@ struct team_meeting {
   alignas(128) u32 arrived;   // blocks that have come in this phase
   alignas(128) line outcome;  // by the last block: the reduced value, tagged with the phase
   line broadcast;             // see broadcast_to_team
+
+  [[nodiscard]] USHER_INLINE u32 phase() const {
+    return static_cast<u32>(load(&outcome.first) >> 62);
+  }
 };
 
 struct team_state : team_meeting {
@@ -108,7 +112,7 @@ USHER_INLINE u64 broadcast_to_team(const binding& at, bool speaker, Fetch fetch)
   if (!on_gpu || block::rank() == 0) {
     require(at.to, prepare(at));
     auto& state = *reinterpret_cast<team_state*>(at.state);
-    const u32 tag = static_cast<u32>(load(&state.outcome.first) >> 62) + 1;
+    const u32 tag = state.phase() + 1;
     if (speaker) store(&state.broadcast, encode(tag, {0, fetch()}));
     line seen = load(&state.broadcast);
     for (waiter wait; !has_tag(seen, tag); seen = load(&state.broadcast)) {
@@ -134,7 +138,7 @@ struct block_arrival {
 };
 
 USHER_INLINE block_arrival check_in(team_meeting& state, u32 blocks) {
-  const u32 phase = static_cast<u32>(load(&state.outcome.first) >> 62);
+  const u32 phase = state.phase();
   fence_local();  // pairs with the last block's acquire, just below
   return {phase, fetch_add_acquire(&state.arrived, 1U) + 1 == blocks};
 }

@@ -11,10 +11,12 @@ USHER_INLINE void publish_end(pipe_view pipe, pipe_end end, bool front_needs_fen
   wire_store(pipe.end(), end.bits);
 }
 
-/// Ships the part-filled trays, and writes each pipe's `end`.
+/// Ships the part-filled trays, and writes each pipe's `end`. Returns the phase's number, whose
+/// load it has overlapped with its own.
 template <class Lanes>
-USHER_INLINE void write_ends(Lanes group, const mailbox_port& m, u32 phase) {
+USHER_INLINE u32 write_ends(Lanes group, const mailbox_port& m) {
   const pipe_port p = m.pipes();
+  const u32 phases = load(&m.state().phases);
   for (u32 first = 0; first < p.shape.others(); first += size_of(group)) {
     const u32 peer = first + rank_in(group);
     const bool has_peer = peer < p.shape.others();
@@ -22,12 +24,13 @@ USHER_INLINE void write_ends(Lanes group, const mailbox_port& m, u32 phase) {
     u32 position = 0;
     const full_tray tray = has_peer ? close_tray(p, peer, position) : full_tray{};
     ship_and_relay(group, m, tray);
-    const pipe_end end = pipe_end::of(phase, smaller<u32>(asked, m.front_size), position);
+    const pipe_end end = pipe_end::of(phases + 1, smaller<u32>(asked, m.front_size), position);
     // A tray's fence has covered the front too.
     if (has_peer) publish_end(p.pipe_to(peer), end, asked != 0 && tray.count == 0);
     relay_flag(group, m, has_peer, {mailbox_post::kind::end, m.me, party_of(peer, m.me), 0},
                end.bits);
   }
+  return phases + 1;
 }
 
 /// Copies the ends that have come into the party's own memory, and adds their trays to `awaited`.

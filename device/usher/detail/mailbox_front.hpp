@@ -61,49 +61,55 @@ USHER_INLINE bool place_in_front(Lanes group, const mailbox_port& m, bool& pendi
   return completes;
 }
 
-/// One warp's share of the fronts that its party receives. The fronts are cut into equal slices,
-/// as many as there are warps if they can be but none longer than a tray, and these are dealt to
-/// the warps in turn.
+/// One warp's share of the fronts that its party receives. A front's messages are cut into equal
+/// slices, as many as there are warps for it if they can be but none longer than a tray. The slices
+/// of all fronts are dealt to the warps in turn.
 class front_reader {
  public:
   /// For the warp with this number, of `warps` in the team.
   USHER_INLINE front_reader(const mailbox_port& m, u32 warp, u32 warps)
-      : next_{warp}, warps_{warps}, slice_bits_{smaller(m.shape.tray_bits, 5U)} {
-    while (slice_bits_ < m.shape.tray_bits && m.front_size >> slice_bits_ > 1 &&
-           slices_of(m) > warps)
-      ++slice_bits_;
-    slices_ = slices_of(m);
+      : next_{warp}, warps_{warps} {
+    if (m.front_size == 0 || m.shape.others() == 0) return;
+    const u32 most = smaller(most_readers, m.front_size / least_front_size);
+    reader_bits_ = highest_bit(smaller(warps / m.shape.others(), most) | 1);
+    slices_ = m.shape.others() * larger(1U << reader_bits_, u32{m.front_size} >> m.shape.tray_bits);
   }
 
   [[nodiscard]] USHER_INLINE bool is_done() const { return next_ >= slices_; }
 
-  /// The warp's next slice that has messages. It gives none while that pipe has not ended.
+  /// The warp's next slice that has messages. It gives none if that pipe has not ended after so
+  /// many `acquires`. Each empties the multiprocessor's cache; with zero, it makes none in vain.
   template <class Lanes>
-  USHER_INLINE message_run take(Lanes group, const mailbox_port& m, u32 phase, bool others_send) {
-    for (; !is_done(); next_ += warps_) {
+  USHER_INLINE message_run take(Lanes group, const mailbox_port& m, u32 phase, u32 acquires) {
+    for (u32 empty = 0; !is_done();) {
       const u32 peer = next_ % m.shape.others();
-      const u32 first = next_ / m.shape.others() << slice_bits_;
+      const u32 slice = next_ / m.shape.others();
+      const char* const front = m.front_from(peer);
       const u64* note = &m.pipes().receiving(peer).note;
-      // An acquire empties the multiprocessor's cache, which matters while other warps send.
-      if (others_send && !pipe_end{from_leader(group, load(note))}.is_of(phase)) break;
-      const pipe_end end{load_acquire(note)};  // pairs with the fence in read_ends
-      if (!all_of(group, end.is_of(phase))) break;
-      if (end.in_front() <= first) continue;
+      if (acquires == 0 && !pipe_end{from_leader(group, load(note))}.is_of(phase)) break;
+      pipe_end end{load_acquire(note)};  // pairs with the fence in read_ends
+      for (u32 made = 1; !all_of(group, end.is_of(phase)); ++made) {
+        if (made >= acquires) return {};
+        end = {load_acquire(note)};
+      }
+      const u32 even_share = ((end.in_front() - 1) >> reader_bits_ | (least_front_size - 1)) + 1;
+      const u32 size = smaller(even_share, m.shape.per_tray());
       next_ += warps_;
-      return {m.front_from(peer) + u64{first} * m.shape.stride,
-              smaller(end.in_front() - first, 1U << slice_bits_)};
+      if (const u32 first = slice * size; first < end.in_front())
+        return {front + u64{first} * m.shape.stride, smaller(end.in_front() - first, size)};
+      // The warp's turns come round to the same fronts, so it has now passed the end of each.
+      if (++empty == m.shape.others()) next_ = slices_;
     }
     return {};
   }
 
  private:
-  [[nodiscard]] USHER_INLINE u32 slices_of(const mailbox_port& m) const {
-    return m.shape.others() * (u32{m.front_size} >> slice_bits_);
-  }
+  /// Of one front. They all poll one word, and the phase waits for each of them.
+  static constexpr u32 most_readers = 128;
 
   u32 next_;
   u32 warps_;
-  u32 slice_bits_;
+  u32 reader_bits_ = 0;  // log2 of the warps that a front is cut for
   u32 slices_ = 0;
 };
 

@@ -37,9 +37,11 @@ class mailbox_phase {
     USHER_BLOCK_SHARED mailbox_block shared;
     const port to = m.at.to;
     mailbox_state& state = m.state();
+    require_own_kind(to);
+    const bool is_ready = is_set_up(m.at);  // this load overlaps the next
     require_resident(to, blocks);
     if (block::rank() == 0) {
-      if (!is_set_up(m.at)) {
+      if (!is_ready) {
         // After `recover` the state is new, and would take the pipes' old messages for new ones.
         require(to, read_mailbox_status(to, m.pinned));
         require(to, set_up(m.at, 0));
@@ -47,6 +49,7 @@ class mailbox_phase {
       add(&state.started, 1U);
       shared.finished_warps = shared.news = 0;
       shared.began = now();
+      shared.sent = 0;
     }
     if (block::rank() < warps_in_block()) shared.trays[block::rank()] = {};
     require_whole_block(to);
@@ -60,16 +63,24 @@ class mailbox_phase {
     guard.dismiss();
 
     require_whole_block(to);
-    const block_arrival mine =
-        block::rank() == 0 ? check_in(state.meeting, blocks) : block_arrival{};
+    // As in check_in, but the count brings the sum along, which spares the last block a load.
+    block_arrival mine;
+    u64 total = 0;
+    if (block::rank() == 0) {
+      const u64 share = shared.sent * sent_unit + 1;
+      mine.phase = state.meeting.phase();
+      fence_local();  // pairs with the last block's acquire, just below
+      total = fetch_add_acquire(&state.finished, share) + share;
+      mine.last = total % sent_unit == blocks;
+    }
     // Every block has started, so the wait for the slowest has no limit.
     return check_out(to, state.meeting, mine, blocks, never / 2, [&] {
       add(&state.phases, 1U);
       store(&state.started, 0U);
       store(&state.produced, 0U);
       store(&state.awaited, u64{0});
-      return arrive(to, reduction_kind(atomic_op::add, scalar::uint64),
-                    exchange(&state.sent, u64{0}));
+      store(&state.finished, u64{0});
+      return arrive(to, reduction_kind(atomic_op::add, scalar::uint64), total / sent_unit);
     });
   }
 
@@ -108,10 +119,6 @@ class mailbox_phase {
     require_whole_group(group, m_.at.to);
     mailbox_state& state = m_.state();
     const bool has_sent = any_of(group, sent_ != 0);
-    if (has_sent) {
-      const u64 sent = inclusive_scan(group, sent_, [](u64 a, u64 b) { return a + b; });
-      if (leads(group)) add(&state.sent, sent);
-    }
     const u32 mine = has_sent ? mailbox_block::sender + 1 : 1;
     const u32 finished = by_leader(group, [&] {
       block::fence();  // this, the next and its acquire carry the fronts to the fence in write_ends
@@ -125,11 +132,15 @@ class mailbox_phase {
                   return fetch_add_acquire(&state.produced, 1U) + 1;
                 });
     }
-    // Neighbouring slices go to different blocks, each of which has its own way to the bus.
-    const front_reader fronts{m_, block::rank() / warp_width * blocks + block_index,
-                              warps_in_block() * blocks};
-    const u32 phase = is_last || !fronts.is_done() ? load(&state.phases) + 1 : 0;
-    if (is_last) write_ends(group, m_, phase);
+    const u32 phase = is_last ? write_ends(group, m_) : load(&state.phases) + 1;
+    if (has_sent) {
+      const u64 sent = inclusive_scan(group, sent_, [](u64 a, u64 b) { return a + b; });
+      if (leads(group)) block::add(&shared.sent, sent);
+    }
+    // Neighbouring slices go to different blocks, each of which has its own way to the bus. There
+    // the first goes to a warp that finished half way, since the first and last have other duties.
+    const u32 place = (warps + warps_in_block() / 2) % warps_in_block();
+    const front_reader fronts{m_, place * blocks + block_index, warps_in_block() * blocks};
     in_.handle_the_rest(group, phase, fronts, {warps == 1, is_last, any_of(group, uses_trays_)});
   }
 

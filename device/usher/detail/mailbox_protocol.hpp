@@ -54,7 +54,8 @@ USHER_INLINE constexpr mailbox_post unpack_mailbox_post(u32 index) {
 
 /// A front has room for no messages, or for a power of two of them from this up.
 inline constexpr u32 least_front_size = 32;
-inline constexpr u32 most_front_bytes = 32U << 10;
+inline constexpr u32 most_front_bytes = 128U << 10;
+static_assert(most_front_bytes / 4 <= 0xffff, "a pipe_end counts a front in 16 bits");
 /// Lanes that send to the same party together make one packet on the bus, so packets shrink as
 /// parties grow. Trays are faster for more messages than this, over the square of the other
 /// parties.
@@ -101,14 +102,17 @@ inline constexpr u64 all_ends_read = 1;
 USHER_INLINE constexpr u64 awaited_positions(u32 count) { return u64{count} << 32; }
 static_assert(u64{max_mailbox_parties} * most_trays * most_tray_bytes / 4 >> 32 == 0);
 
+/// More than a team has blocks, so that one word counts both those and messages.
+inline constexpr u64 sent_unit = u64{2} * most_team_blocks;
+
 /// A mailbox's state in a party's own memory. The pipes' cursors follow it, then their trays, and
 /// then their fronts. The last block to arrive at the barrier clears the counts of the phase.
 struct alignas(256) mailbox_state {
   team_meeting meeting;
   alignas(128) u32 phases;    // that have ended
   alignas(128) u32 started;   // blocks that have begun this phase
-  u64 sent;                   // messages in this phase
-  alignas(128) u32 produced;  // blocks that have sent all of theirs
+  alignas(128) u32 produced;  // blocks that have sent all their messages
+  alignas(128) u64 finished;  // blocks that have no more to handle, plus a `sent_unit` a message
   alignas(128) u64 awaited;
   alignas(128) u64 moved;  // rises with each tray's worth of messages that is shipped or handled
   u64 next_report;

@@ -16,6 +16,7 @@ struct mailbox_block {
   u32 finished_warps;  // and a `sender` for each of them that has sent anything
   u32 news;  // twice the number of trays that they have found, and one once there are no more
   u64 began;
+  u64 sent;  // messages, by the finished warps
   shared_tray trays[most_warps_in_block];
 };
 
@@ -82,7 +83,7 @@ class mailbox_receiver {
         }
       }
       const u32 news = from_leader(group, block::load(&shared_.news));
-      if (handle_next(group, trays, fronts, phase)) {
+      if (handle_next(group, trays, fronts, phase, duties)) {
         wait = {};
         continue;
       }
@@ -112,10 +113,12 @@ class mailbox_receiver {
   /// Handles a slice of a tray or of a front, if the warp can have one.
   template <class Lanes>
   USHER_INLINE bool handle_next(Lanes group, const shared_trays& trays, front_reader& fronts,
-                                u32 phase) {
+                                u32 phase, warp_duties duties) {
+    // Warps that still send need the cache, and a scout must not wait long for a front.
+    const auto acquires = [&] { return others_send(group) ? 0U : duties.scouts ? 1U : 8U; };
     const tray_slice slice = trays.take(group, m_.pipes());
-    const message_run run = slice.count != 0 ? slice.run(m_.pipes())
-                                             : fronts.take(group, m_, phase, others_send(group));
+    const message_run run =
+        slice.count != 0 ? slice.run(m_.pipes()) : fronts.take(group, m_, phase, acquires());
     if (run.count == 0) return false;
     handle_run(group, run);
     if (slice.count == 0) {

@@ -177,6 +177,7 @@ struct block {
   USHER_INLINE static u32 fetch_add(u32* counter, u32 amount) {
     return detail::fetch_add(counter, amount);
   }
+  USHER_INLINE static void add(u64* counter, u64 amount) { detail::add(counter, amount); }
   USHER_INLINE static u32 load(const u32* counter) { return detail::load(counter); }
   USHER_INLINE static void store(u32* counter, u32 value) { detail::store(counter, value); }
   USHER_INLINE static void fence() {}

@@ -197,6 +197,9 @@ struct block {
   USHER_INLINE static u32 count() { return gridDim.x * gridDim.y * gridDim.z; }
   /// Adds to a counter in memory that the block shares.
   USHER_INLINE static u32 fetch_add(u32* counter, u32 amount) { return atomicAdd(counter, amount); }
+  USHER_INLINE static void add(u64* counter, u64 amount) {
+    atomicAdd(reinterpret_cast<unsigned long long*>(counter), amount);
+  }
   /// Reads such a counter afresh.
   USHER_INLINE static u32 load(const u32* counter) {
     return *static_cast<const volatile u32*>(counter);

@@ -21,7 +21,7 @@
 namespace usher::detail {
 
 inline constexpr u64 protocol_magic = 0x0000'7265'6873'7521;
-inline constexpr u64 protocol_version = 15;
+inline constexpr u64 protocol_version = 16;
 
 inline constexpr u32 max_participants = 64;
 inline constexpr u32 max_processes = 64;
