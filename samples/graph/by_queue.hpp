@@ -43,7 +43,7 @@ struct free_search {
   USHER_HOST_DEVICE void operator()(const usher::team& all) const {
     const u32 me = index_of_party[mine.owner(mine.first)];
     double exact_reach = reach_per_round;
-    Distance reach = clamped(exact_reach);
+    Distance reach = clamped<Distance>(exact_reach);
     const auto run = [&](const task& t, usher::worker<task>& worker) {
       if (mine.owns(t.vertex)) return follow(t, worker, reach, me);
       worker.push_to(index_of_party[mine.owner(t.vertex)], t);  // `push_next` let it be stolen
@@ -51,14 +51,9 @@ struct free_search {
     usher::work_queue_ref<task>{queue}.drain_rounds(all, meeting, run, [&] {
       // It grows faster in the end, or one huge weight could take millions of rounds.
       exact_reach += reach_per_round + exact_reach / 64;
-      reach = clamped(exact_reach);
+      reach = clamped<Distance>(exact_reach);
       return true;
     });
-  }
-
-  USHER_HOST_DEVICE static Distance clamped(double reach) {
-    constexpr Distance most = unreached<Distance>;
-    return reach < static_cast<double>(most) ? static_cast<Distance>(reach) : most;
   }
 
   USHER_HOST_DEVICE void follow(const task& t, usher::worker<task>& worker, Distance reach,

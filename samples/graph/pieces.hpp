@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 #include <span>
+#include <type_traits>
 
 #include <usher/usher.hpp>
 
@@ -15,6 +16,14 @@ namespace graph {
 /// A vertex with more edges than this is shared between threads.
 inline constexpr u32 stretch_edges = 32;
 
+/// The distance that is nearest to a length, or `unreached` if that is too long for one.
+template <class Distance>
+USHER_HOST_DEVICE Distance clamped(double length) {
+  constexpr Distance most = unreached<Distance>;
+  const double rounded = length + (std::is_integral_v<Distance> ? 0.5 : 0);
+  return rounded < static_cast<double>(most) ? static_cast<Distance>(rounded) : most;
+}
+
 /// Some edges of a vertex.
 struct alignas(16) stretch {
   u32 vertex;
@@ -24,15 +33,6 @@ struct alignas(16) stretch {
   /// How many stretches of at most `stretch_edges` this makes.
   [[nodiscard]] USHER_HOST_DEVICE u32 parts() const {
     return begin == end ? 0 : (end - begin - 1) / stretch_edges + 1;
-  }
-
-  /// Writes those from `place` on, and returns the place after them.
-  USHER_HOST_DEVICE stretch* cut_into(stretch* place) const {
-    u32 first = begin;
-    for (; end - first > stretch_edges; first += stretch_edges)
-      *place++ = {vertex, first, first + stretch_edges};
-    if (first != end) *place++ = {vertex, first, end};
-    return place;
   }
 };
 
@@ -104,6 +104,14 @@ struct piece {
   USHER_HOST_DEVICE void lower(four_ways<Distance>& ways) const {
     close_unless_below(ways, [&](const element& known, u32 k) {
       return ways.is_open[k] ? known.fetch_min(ways.length[k]) : 0;
+    });
+  }
+
+  /// Gives each way the length of the shortest so far, which closes it.
+  USHER_HOST_DEVICE void look_up(four_ways<Distance>& ways) const {
+    close_unless_below(ways, [&](const element& known, u32 k) {
+      ways.length[k] = known.load();
+      return ways.length[k];
     });
   }
 
