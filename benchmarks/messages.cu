@@ -66,13 +66,14 @@ struct halo {
 struct exchange_halos {
   usher::mailbox_ref<halo> mail;
   usher::local_buffer_ref<uint32_t> table;
+  uint32_t count;
 
   __device__ void operator()(const usher::team& all) const {
     for (uint32_t phase = 0; phase < phases; ++phase) {
       mail.deliver(
           all,
           [&](auto& out) {
-            for (auto i = static_cast<uint32_t>(all.rank()); i < step_messages;
+            for (auto i = static_cast<uint32_t>(all.rank()); i < count;
                  i += static_cast<uint32_t>(all.size())) {
               out.send(another(scrambled(i + phase), mail.party(), mail.parties()),
                        {{i, 1, 2, 3, 4, 5, 6, phase}});
@@ -203,16 +204,19 @@ void mailbox_step(suite& run) {
   owners all{run};
   const usher::mailbox<halo> mail{all.arbiter, all.count()};
   const usher::barrier barrier{all.arbiter, all.count()};
-  const auto with_messages = [&](const participant& p) {
-    return exchange_halos{mail.ref(p, p.index()), all.table.ref(p)};
+  const auto phase_of = [&](uint32_t count) {
+    const auto kernel_for = [&](const participant& p) {
+      return exchange_halos{mail.ref(p, p.index()), all.table.ref(p), count};
+    };
+    return all.time(uint64_t{phases} * count * all.count(), kernel_for, as_barrier_step) * 1e6 /
+           phases;
   };
-  const auto without = [&](const participant& p) { return meet_often{barrier.ref(p)}; };
-  const uint64_t messages = uint64_t{phases} * step_messages * all.count();
-  run.compare(
-      "mailbox_step", "us",
-      [&] { return all.time(messages, with_messages, as_barrier_step) * 1e6 / phases; },
-      [&] { return all.time(0, without, as_barrier_step) * 1e6 / phases; },
-      run.on_one_card(at_most(2)));
+  const auto meeting = [&](const participant& p) { return meet_often{barrier.ref(p)}; };
+  const std::vector<summary> times =
+      suite::interleave({[&] { return all.time(0, meeting, as_barrier_step) * 1e6 / phases; },
+                         [&] { return phase_of(step_messages); }, [&] { return phase_of(0); }});
+  run.add({"mailbox_step", "us", times[1], times[0], run.on_one_card(at_most(2))});
+  run.add({"mailbox_step_empty", "us", times[2], times[0]});
 }
 
 void push_to_spray(suite& run) {
