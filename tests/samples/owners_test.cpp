@@ -86,12 +86,11 @@ TEST_CASE("graph goes on through phases and rounds in which all its news is held
 
 TEST_CASE("graph follows every edge of hubs, wherever they fall in a frontier's rows") {
   // The source leads to two hubs. Each leaf has one edge to it, so none can be missed unseen.
-  const int first_leaves = GENERATE(1, 33, 1023, 1024, 1025, 2049);
-  const int leaves = first_leaves + 3100;
+  const int leaves = 2 * GENERATE(33, 1023, 1024, 1025, 2049, 3100);
   std::string entries = std::to_string(leaves + 3) + " " + std::to_string(leaves + 3) + " " +
                         std::to_string(leaves + 2) + "\n1 2\n1 3\n";
   for (int leaf = 0; leaf < leaves; ++leaf)
-    entries += (leaf < first_leaves ? "2 " : "3 ") + std::to_string(leaf + 4) + "\n";
+    entries += (leaf % 2 == 0 ? "2 " : "3 ") + std::to_string(leaf + 4) + "\n";
   CHECK(figures_of(matrix_file{matrix("pattern general", entries)}.search()) ==
         std::vector<double>{leaves + 3.0, 2, 2.0 * leaves + 2});
 }
