@@ -1,6 +1,8 @@
 #include <cooperative_groups.h>
 #include <cooperative_groups/scan.h>
 
+#include <algorithm>
+
 #include "cube/pocket_cube.hpp"
 #include "cuda_support.cuh"
 #include "whole_card.hpp"
@@ -225,7 +227,8 @@ void try_search(const graph::network<uint32_t>& whole, timed_answer& fastest) {
   const auto weights = uploaded(whole.weights);
   const auto frontiers = zeroed_on_device<uint4>(2 * pieces);
   // On the grid, distances grow by about this part of the mean weight in each level.
-  const auto pace = static_cast<uint32_t>(Order == order::paced ? 0.455 * whole.mean_weight() : 0);
+  const auto pace =
+      static_cast<uint32_t>(std::max(1.0, Order == order::paced ? 0.455 * whole.mean_weight() : 0));
   for (const int most_blocks : {1, 1, 2, 4, 8}) {
     const auto best = uploaded(std::vector(vertices + 3, graph::unreached<uint32_t>));
     const auto listed = zeroed_on_device<uint32_t>(vertices);

@@ -1,9 +1,10 @@
 // The search in phases. Each party follows the edges of its frontier, and then tells the owners of
-// the other vertices that it has reached, once for each vertex. It ends when nobody has news.
+// the other vertices that it has reached, once for each vertex.
 //
 // The first ways to be found are mostly long ones, which shorter ways soon replace. So a way is
 // only noted until it is within a reach. That grows with each of the first few phases, which look
-// through all vertices for those that it has come to, and then it has no limit.
+// through all vertices for those that it has come to, and then it has no limit. From then on the
+// search ends when nobody has news.
 #pragma once
 
 #include <vector>

@@ -53,7 +53,7 @@ TEMPLATE_TEST_CASE("lanes in any groups fill a front to its end, and each messag
     std::vector<u32> received;
     for (u32 warp = 0; warp < warps; ++warp) {
       for (detail::front_reader fronts{receiver, warp, warps}; !fronts.is_done();) {
-        const detail::message_run run = fronts.take(detail::solo{}, receiver, 1, warp % 3);
+        const detail::message_run run = fronts.take(detail::solo{}, receiver, 1, 1);
         for (const TestType& one :
              std::span{reinterpret_cast<const TestType*>(run.first), run.count})
           received.push_back(one.number());
@@ -107,6 +107,25 @@ TEMPLATE_TEST_CASE(
       REQUIRE((joined == filled));
     }
   }
+}
+
+TEST_CASE("a front gives no slice until its pipe's end is of the present phase", "[lanes]") {
+  const u32 acquires = GENERATE(0U, 1U, 8U);
+  lane_rig rig;
+  const usher::mailbox<u32> mail{rig.arbiter, 2};
+  const detail::mailbox_port m =
+      detail::take_part(detail::access::object_of(mail), rig.participants.at(0), 0);
+  REQUIRE(detail::prepare(m.at) == usher::errc::ok);
+  detail::front_reader fronts{m, 0, 1};
+
+  m.pipes().receiving(0).note = detail::pipe_end::of(1, 7, 0).bits;
+  CHECK(fronts.take(detail::solo{}, m, 2, acquires).count == 0);
+  REQUIRE(!fronts.is_done());
+
+  m.pipes().receiving(0).note = detail::pipe_end::of(2, 5, 0).bits;
+  CHECK(fronts.take(detail::solo{}, m, 2, acquires).count == 5);
+  CHECK(fronts.take(detail::solo{}, m, 2, acquires).count == 0);
+  CHECK(fronts.is_done());
 }
 
 }  // namespace

@@ -11,7 +11,8 @@
  * Memory is sequentially consistent. The ring is one tray of two messages, in which placing and
  * claiming are one step each; pipe.pml has the rest. Positions count trays, modulo 4. An end has
  * one bit for the phase and two for the count. A warp handles the whole of a tray that it claims.
- * It sleeps until a poll would find something, which turns a livelock into a deadlock.
+ * It sleeps until a poll would find something, which turns a livelock into a deadlock. Its slices
+ * go by its rank, and it visits them all; tests/lanes/front_test.cpp has the real cutting.
  *
  * Variants ONE_BLOCK           a party's warps share a block, so that one scouts and one watches
  *          TWO_PIPES           the senders are two parties, whose pipes add up in `awaited`
@@ -44,7 +45,7 @@
 #define sends (me != 2)
 #define sources (2 * (me == 2))
 #define first_source 0
-#define most_messages (phase == 1->3 : 0)
+#define most_messages (phase == 1 -> 3 : 0)
 #elif defined(BOTH_WAYS)
 #define WARPS 3
 #define PARTIES 2
@@ -68,7 +69,7 @@
 #define sends (me == 0)
 #define sources me
 #define first_source 0
-#define most_messages (phase == 1->5 : (phase == 2->3 : 1))
+#define most_messages (phase == 1 -> 5 : (phase == 2 -> 3 : 1))
 #endif
 #define out pipes[me]
 #define own parties[me]
@@ -83,7 +84,7 @@
 #endif
 
 #define wrap(position) ((position) & 3)
-#define smaller(a, b) ((a) < (b)->(a) : (b))
+#define smaller(a, b) ((a) < (b) -> (a) : (b))
 
 #define end_of(count, position) (((phase % 2) << 2 | (count)) << 2 | (position))
 #define is_of_phase(end) ((end) >> 4 == phase % 2)
@@ -98,7 +99,7 @@ typedef pipe {
   /* Pinned memory. A message in the front is the number of its phase. */
   byte front[FRONT];
   byte end = START;
-  byte ready;   /* the messages in the tray, until it is claimed */
+  byte ready; /* the messages in the tray, until it is claimed */
   bit is_taken; /* from the tray's first message until it is freed */
 
   /* The sending party. */
@@ -112,10 +113,7 @@ typedef pipe {
 }
 pipe pipes[PIPES];
 
-typedef party {
-  byte produced, awaited, arrived;
-  bit is_over[2] /* each block's `news` */
-}
+typedef party { byte produced, awaited, arrived; bit is_over[2] /* each block's `news` */ }
 party parties[PARTIES];
 
 /* The barrier. Each party has its own copy of `phase`, which it reads only between barriers. */
@@ -129,41 +127,39 @@ hidden byte i; /* lives within one step */
 
 /* `unwritten` has a bit for each place that the warp has claimed. */
 inline begin_send(length) {
-  out.begun = out.begun + length;
-  out.unhandled = out.unhandled + length;
-  pending = length;
+  out.begun = out.begun + length; out.unhandled = out.unhandled + length; pending = length;
   if
-    ::!uses_trays->for (i : out.in_front..smaller(out.in_front + length, FRONT) - 1) {
-      unwritten = unwritten | 1 << i;
-      pending--
-    }
-  out.in_front = out.in_front + length;
-  uses_trays = pending != 0 ::else fi
+  :: !uses_trays ->
+     for (i : out.in_front .. smaller(out.in_front + length, FRONT) - 1) {
+       unwritten = unwritten | 1 << i; pending--
+     }
+     out.in_front = out.in_front + length; uses_trays = pending != 0
+  :: else
+  fi
 }
 
 inline write_front() {
-  for (i : 0 ..FRONT - 1) {
+  for (i : 0 .. FRONT - 1) {
     if
-      ::unwritten >> i & 1->assert(out.front[i] == 0);
-    out.front[i] = phase ::else fi
+    :: unwritten >> i & 1 -> assert(out.front[i] == 0); out.front[i] = phase
+    :: else
+    fi
   }
   unwritten = 0
 }
 
 inline ship() {
-  out.ready = out.staged;
-  out.staged = 0;
-  out.position = wrap(out.position + 1)
+  out.ready = out.staged; out.staged = 0; out.position = wrap(out.position + 1)
 }
 
 #define has_room (out.staged != 0 || !out.is_taken)
 
 inline place_in_tray() {
-  out.is_taken = 1;
-  out.staged++;
-  pending--;
+  out.is_taken = 1; out.staged++; pending--;
   if
-    ::out.staged == PER_TRAY->ship()::else fi
+  :: out.staged == PER_TRAY -> ship()
+  :: else
+  fi
 }
 
 #ifdef COUNT_IS_UNCAPPED
@@ -174,17 +170,17 @@ inline place_in_tray() {
 
 inline write_end() {
   d_step {
-    watches&& sends->held = capped(out.in_front);
+    watches && sends ->
+    held = capped(out.in_front);
 #ifndef COUNTER_IS_KEPT
     out.in_front = 0;
 #endif
     if
-      ::out.staged != 0->ship()::else fi
+    :: out.staged != 0 -> ship()
+    :: else
+    fi
   }
-  d_step {
-    out.end = end_of(held, out.position);
-    held = 0
-  }
+  d_step { out.end = end_of(held, out.position); held = 0 }
 }
 
 /* Receiving. */
@@ -200,20 +196,14 @@ inline write_end() {
 
 inline read_end(k) {
   d_step {
-    watches&& is_missing(k) && has_come(source(k).end)->held =
-        positions(position_in(source(k).end) - position_in(source(k).note));
+    watches && is_missing(k) && has_come(source(k).end) ->
+    held = positions(position_in(source(k).end) - position_in(source(k).note));
     source(k).note = end_of(count_in(source(k).end), position_in(source(k).end))
   }
 #ifdef ALL_READ_TOO_EARLY
-  d_step {
-    watches = !has_all_ends;
-    add_to_awaited(!watches * ALL_ENDS_READ)
-  }
+  d_step { watches = !has_all_ends; add_to_awaited(!watches * ALL_ENDS_READ) }
 #endif
-  d_step {
-    add_to_awaited(held);
-    held = 0
-  }
+  d_step { add_to_awaited(held); held = 0 }
 }
 
 /* The slices, of one place each, are dealt to the warps in turn. */
@@ -225,26 +215,24 @@ inline read_end(k) {
 /* Nobody may read the message again, so this wipes it. */
 inline handle_slice() {
   if
-    ::place < count_in(sliced.note)->assert(sliced.front[place] == phase);
-  sliced.front[place] = 0;
-  sliced.unhandled-- ::else fi;
+  :: place < count_in(sliced.note) ->
+     assert(sliced.front[place] == phase);
+     sliced.front[place] = 0; sliced.unhandled--
+  :: else
+  fi;
   slice = slice + warps_here
 }
 
 inline serve(may, k) {
   d_step {
-    may&& k < sources&& source(k).ready != 0->held = source(k).ready;
-    source(k).ready = 0
+    may && k < sources && source(k).ready != 0 -> held = source(k).ready; source(k).ready = 0
   }
-  d_step{add_to_awaited(positions(-1))} d_step {
-    source(k).unhandled = source(k).unhandled - held;
-    source(k).is_taken = 0;
-    held = 0
-  }
+  d_step { add_to_awaited(positions(-1)) }
+  d_step { source(k).unhandled = source(k).unhandled - held; source(k).is_taken = 0; held = 0 }
 }
 
 inline end_search() {
-  for (i : 1 ..sources) {
+  for (i : 1 .. sources) {
     assert(is_of_phase(source(i - 1).end) && source(i - 1).ready == 0)
   }
   own.is_over[block] = 1
@@ -260,24 +248,19 @@ inline end_search() {
 
 inline arrive() {
   assert(own.produced == warps_here);
-  mine++;
-  slice = 0;
-  scouts = 0;
-  own.arrived++;
+  mine++; slice = 0; scouts = 0; own.arrived++;
   if
-    ::own.arrived == warps_here->own.produced = 0;
-  own.awaited = 0;
-  own.arrived = 0;
-  own.is_over[0] = 0;
-  own.is_over[1] = 0;
-  arrived++ ::else fi;
+  :: own.arrived == warps_here ->
+     own.produced = 0; own.awaited = 0; own.arrived = 0; own.is_over[0] = 0; own.is_over[1] = 0;
+     arrived++
+  :: else
+  fi;
   if
-    ::arrived == PARTIES->for (i : 0 ..PIPES - 1) {
-      assert(pipes[i].unhandled == 0);
-      pipes[i].begun = 0
-    }
-  phase++;
-  arrived = 0 ::else fi
+  :: arrived == PARTIES ->
+     for (i : 0 .. PIPES - 1) { assert(pipes[i].unhandled == 0); pipes[i].begun = 0 }
+     phase++; arrived = 0
+  :: else
+  fi
 }
 
 #ifdef END_BEFORE_FRONT
@@ -293,55 +276,54 @@ inline arrive() {
 #define may_finish (pending == 0)
 #endif
 
-active[WARPS] proctype warp() {
+active [WARPS] proctype warp() {
   byte mine = 1, pending, unwritten, held, slice;
   bit uses_trays, scouts, watches;
 
 produce:
-  do ::d_step {
-      may_go_on&& may_send(1)->begin_send(1)
-    }
-  ::d_step { may_go_on&& may_send(2)->begin_send(2) }
-  ::d_step { unwritten != 0->write_front() }
-  ::d_step { may_go_on&& pending != 0 && has_room->place_in_tray() }
+  do
+  :: d_step { may_go_on && may_send(1) -> begin_send(1) }
+  :: d_step { may_go_on && may_send(2) -> begin_send(2) }
+  :: d_step { unwritten != 0 -> write_front() }
+  :: d_step { may_go_on && pending != 0 && has_room -> place_in_tray() }
 #ifdef BOTH_WAYS
-  /* The code also serves after it has shipped a tray, but progress does not depend on that. */
-  ::serve(may_go_on && pending != 0 && !has_room, 0)
+     /* The code also serves after it has shipped a tray, but progress does not depend on that. */
+  :: serve(may_go_on && pending != 0 && !has_room, 0)
 #endif
-      ::d_step {
-    may_go_on && may_finish->own.produced++;
-    watches = own.produced == warps_here;
-    scouts = is_first_in_block;
-    slice = rank;
-    uses_trays = 0
-  }
-  break od;
+  :: d_step {
+       may_go_on && may_finish ->
+       own.produced++; watches = own.produced == warps_here; scouts = is_first_in_block;
+       slice = rank; uses_trays = 0
+     }
+     break
+  od;
 
   if
-    ::write_end()::!(watches && sends) fi;
+  :: write_end()
+  :: !(watches && sends)
+  fi;
 
   do
 #ifdef END_BEFORE_FRONT
-    ::d_step { unwritten != 0->write_front() }
+  :: d_step { unwritten != 0 -> write_front() }
 #endif
-  ::read_end(0)::serve(looks, 0)
+  :: read_end(0)
+  :: serve(looks, 0)
 #ifdef TWO_PIPES
-      ::read_end(1)::serve(looks, 1)
+  :: read_end(1)
+  :: serve(looks, 1)
 #endif
-          ::d_step {
-    watches && has_all_ends->add_to_awaited(ALL_ENDS_READ);
-    watches = 0
-  }
-  ::d_step { handles && has_slice->handle_slice() }
-  ::d_step { looks&& own.awaited == ALL_ENDS_READ->end_search() }
-  ::d_step { may_leave&& unwritten == 0->arrive() }
-  break od;
+  :: d_step { watches && has_all_ends -> add_to_awaited(ALL_ENDS_READ); watches = 0 }
+  :: d_step { handles && has_slice -> handle_slice() }
+  :: d_step { looks && own.awaited == ALL_ENDS_READ -> end_search() }
+  :: d_step { may_leave && unwritten == 0 -> arrive() }
+     break
+  od;
 
   if
 #if PHASES > 1
-    ::phase ==
-        mine&& mine <= PHASES->goto produce
+  :: phase == mine && mine <= PHASES -> goto produce
 #endif
-                       ::phase ==
-        mine&& mine > PHASES fi
+  :: phase == mine && mine > PHASES
+  fi
 }

@@ -69,15 +69,17 @@ TEST_CASE("blocks of any size share out their trays, in short phases and long on
   }
 }
 
-template <std::size_t Bytes>
+template <std::size_t Bytes, u32 Parties = 3>
 void check_around_front(rig& rig) {
-  constexpr u32 front = detail::plan_mailbox(3, detail::stride_of<letter<Bytes>>,
+  constexpr u32 front = detail::plan_mailbox(Parties, detail::stride_of<letter<Bytes>>,
                                              usher::mailbox_options{}.pinned_bytes)
                             .front_size;
   static_assert(front != 0);
-  // The parties send in turn, and all to one. So the two pipes to it get a third each.
-  for (const u32 count : {3 * front - 3, 3 * front - 1, 3 * front + 1, 7 * front})
-    check_traffic<Bytes>(rig.arbiter, rig.participants, {count, 3, 2});
+  // The parties send in turn, and all to one. So each pipe to it gets an equal share.
+  constexpr u32 full = Parties * front;
+  const std::vector all(rig.participants.begin(), rig.participants.begin() + Parties);
+  for (const u32 count : {full - Parties, full - 1, full + 1, 2 * full + front})
+    check_traffic<Bytes>(rig.arbiter, all, {count, 3, Parties - 1});
 }
 
 TEST_CASE("a phase may end just before, at or after the end of a pipe's front") {
@@ -85,6 +87,7 @@ TEST_CASE("a phase may end just before, at or after the end of a pipe's front") 
   check_around_front<4>(rig);
   check_around_front<40>(rig);
   check_around_front<256>(rig);
+  check_around_front<4, 2>(rig);  // the most messages that a front can have
 }
 
 TEST_CASE("fronts take only the memory that a mailbox's pipes leave") {

@@ -62,8 +62,8 @@ USHER_INLINE bool place_in_front(Lanes group, const mailbox_port& m, bool& pendi
 }
 
 /// One warp's share of the fronts that its party receives. A front's messages are cut into equal
-/// slices, as many as there are warps for it if they can be but none longer than a tray. The slices
-/// of all fronts are dealt to the warps in turn.
+/// slices: about one for each of its readers, but none longer than a tray. The slices of all fronts
+/// are dealt to the warps in turn.
 class front_reader {
  public:
   /// For the warp with this number, of `warps` in the team.

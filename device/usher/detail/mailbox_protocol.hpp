@@ -54,6 +54,7 @@ USHER_INLINE constexpr mailbox_post unpack_mailbox_post(u32 index) {
 
 /// A front has room for no messages, or for a power of two of them from this up.
 inline constexpr u32 least_front_size = 32;
+/// For a party's only pipe. Two share this much, and more have a quarter each.
 inline constexpr u32 most_front_bytes = 128U << 10;
 static_assert(most_front_bytes / 4 <= 0xffff, "a pipe_end counts a front in 16 bits");
 /// Lanes that send to the same party together make one packet on the bus, so packets shrink as
@@ -85,9 +86,10 @@ struct mailbox_plan {
 USHER_INLINE constexpr mailbox_plan plan_mailbox(u32 parties, u32 stride, u64 pinned_bytes) {
   const pipe_shape shape =
       plan_pipes(parties, stride, most_tray_bytes / 4, most_trays, pinned_bytes);
+  const u32 longest = most_front_bytes / smaller(larger(shape.others(), 1U), 4U);
   mailbox_plan plan{shape, 0};
   for (mailbox_plan next{shape, least_front_size};
-       next.front_bytes() <= most_front_bytes && next.pinned_bytes() <= pinned_bytes &&
+       next.front_bytes() <= longest && next.pinned_bytes() <= pinned_bytes &&
        shape.others() * shape.others() * next.front_size <= front_allowance;
        next.front_size *= 2) {
     plan = next;
