@@ -91,6 +91,8 @@ __device__ T __ldg(const T*);
 template <class T>
 __device__ T __ldcg(const T*);
 template <class T>
+__device__ T __ldca(const T*);
+template <class T>
 __device__ T __ldcv(const T*);
 __device__ unsigned __umulhi(unsigned, unsigned), min(unsigned, unsigned);
 template <class T>

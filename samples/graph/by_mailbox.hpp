@@ -235,8 +235,10 @@ class by_mailbox {
     if (!whole.weights.empty() && local_rounds_ == 1) {
       const double mean = whole.mean_weight();
       double part = cut_.vertices() / (2 * static_cast<double>(whole.weights.size()));
-      for (u32 quarters = 6; part < 0.25; part *= quarters++ / 4.0)
+      while (part < 0.25) {
         all.push_back(clamped<Distance>(part * mean));
+        part *= 1.25 + 0.25 * static_cast<double>(all.size());
+      }
     }
     all.push_back(unreached<Distance>);
     return all;
