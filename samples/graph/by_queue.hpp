@@ -43,7 +43,7 @@ struct free_search {
   USHER_HOST_DEVICE void operator()(const usher::team& all) const {
     const u32 me = index_of_party[mine.owner(mine.first)];
     double exact_reach = reach_per_round;
-    Distance reach = clamped<Distance>(exact_reach);
+    auto reach = clamped<Distance>(exact_reach);
     const auto run = [&](const task& t, usher::worker<task>& worker) {
       if (mine.owns(t.vertex)) return follow(t, worker, reach, me);
       worker.push_to(index_of_party[mine.owner(t.vertex)], t);  // `push_next` let it be stolen
