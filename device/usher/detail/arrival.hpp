@@ -37,9 +37,11 @@ USHER_OUTLINE reply arrive(port to, u32 kind, u64 value, sequel then = {}) {
 }
 
 inline constexpr u32 most_team_blocks = 8192;
+/// More than a team has blocks, so that one word counts those and sums what they bring.
+inline constexpr u32 sum_unit = 2 * most_team_blocks;
 
 struct team_meeting {
-  alignas(128) u32 arrived;   // blocks that have come in this phase
+  alignas(128) u64 arrived;   // blocks that have come in this phase, plus their sum in `sum_unit`s
   alignas(128) line outcome;  // by the last block: the reduced value, tagged with the phase
   line broadcast;             // see broadcast_to_team
 
@@ -95,7 +97,7 @@ USHER_INLINE reply await_team(port to, const team_meeting& state, u32 phase, u32
     // In a grid that is too large, some blocks cannot start until these end. Only the time that
     // has passed tells them from blocks that are slow.
     if (on_gpu && wait.rounds() % 1024 == 0 && now() > deadline) {
-      const u32 arrived = load(&state.arrived);
+      const u32 arrived = load(&state.arrived) % sum_unit;
       if (arrived != 0 && arrived != blocks && has_tag(load(&state.outcome), phase)) {
         return {errc::not_resident};
       }
@@ -135,12 +137,15 @@ USHER_INLINE void require_resident(port to, u32 blocks) {
 struct block_arrival {
   u32 phase = 0;
   bool last = false;
+  u64 sum = 0;  // of the `amount`s so far
 };
 
-USHER_INLINE block_arrival check_in(team_meeting& state, u32 blocks) {
+USHER_INLINE block_arrival check_in(team_meeting& state, u32 blocks, u64 amount = 0) {
   const u32 phase = state.phase();
   fence_local();  // pairs with the last block's acquire, just below
-  return {phase, fetch_add_acquire(&state.arrived, 1U) + 1 == blocks};
+  const u64 share = amount * sum_unit + 1;
+  const u64 total = fetch_add_acquire(&state.arrived, share) + share;
+  return {phase, total % sum_unit == blocks, total / sum_unit};
 }
 
 /// The whole block calls this. The last block's first thread calls `meet`, which waits for the
@@ -150,7 +155,7 @@ USHER_INLINE u64 check_out(port to, team_meeting& state, block_arrival mine, u32
                            u64 patience, Meet meet) {
   USHER_BLOCK_SHARED u64 outcome;
   if (mine.last) {
-    store(&state.arrived, 0U);
+    store(&state.arrived, u64{0});
     outcome = require(to, meet());
     fence_local();  // pairs with the load_acquire in await_team
     store(&state.outcome, encode(mine.phase + 1, {0, outcome}));

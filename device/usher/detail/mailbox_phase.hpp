@@ -63,24 +63,15 @@ class mailbox_phase {
     guard.dismiss();
 
     require_whole_block(to);
-    // As in check_in, but the count brings the sum along, which spares the last block a load.
-    block_arrival mine;
-    u64 total = 0;
-    if (block::rank() == 0) {
-      const u64 share = shared.sent * sent_unit + 1;
-      mine.phase = state.meeting.phase();
-      fence_local();  // pairs with the last block's acquire, just below
-      total = fetch_add_acquire(&state.finished, share) + share;
-      mine.last = total % sent_unit == blocks;
-    }
+    const block_arrival mine =
+        block::rank() == 0 ? check_in(state.meeting, blocks, shared.sent) : block_arrival{};
     // Every block has started, so the wait for the slowest has no limit.
     return check_out(to, state.meeting, mine, blocks, never / 2, [&] {
       add(&state.phases, 1U);
       store(&state.started, 0U);
       store(&state.produced, 0U);
       store(&state.awaited, u64{0});
-      store(&state.finished, u64{0});
-      return arrive(to, reduction_kind(atomic_op::add, scalar::uint64), total / sent_unit);
+      return arrive(to, reduction_kind(atomic_op::add, scalar::uint64), mine.sum);
     });
   }
 

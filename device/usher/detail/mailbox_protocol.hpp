@@ -104,9 +104,6 @@ inline constexpr u64 all_ends_read = 1;
 USHER_INLINE constexpr u64 awaited_positions(u32 count) { return u64{count} << 32; }
 static_assert(u64{max_mailbox_parties} * most_trays * most_tray_bytes / 4 >> 32 == 0);
 
-/// More than a team has blocks, so that one word counts both those and messages.
-inline constexpr u64 sent_unit = u64{2} * most_team_blocks;
-
 /// A mailbox's state in a party's own memory. The pipes' cursors follow it, then their trays, and
 /// then their fronts. The last block to arrive at the barrier clears the counts of the phase.
 struct alignas(256) mailbox_state {
@@ -114,7 +111,6 @@ struct alignas(256) mailbox_state {
   alignas(128) u32 phases;    // that have ended
   alignas(128) u32 started;   // blocks that have begun this phase
   alignas(128) u32 produced;  // blocks that have sent all their messages
-  alignas(128) u64 finished;  // blocks that have no more to handle, plus a `sent_unit` a message
   alignas(128) u64 awaited;
   alignas(128) u64 moved;  // rises with each tray's worth of messages that is shipped or handled
   u64 next_report;
