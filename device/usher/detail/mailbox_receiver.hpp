@@ -92,7 +92,7 @@ class mailbox_receiver {
         heard = news;
         // Reads over the bus slow every fence down, so nobody polls early in a short phase.
         duties.expects_trays = duties.expects_trays || !on_gpu || news != 0 || wait.rounds() >= 16;
-        if (look_for_tray(group, trays, duties)) continue;
+        if (look_for_tray(group, trays, phase, duties)) continue;
       }
       if (duties.scouts || !fronts.is_done() || !await_news(group, news)) pause(group, wait, 100);
     }
@@ -132,8 +132,8 @@ class mailbox_receiver {
 
   /// Returns whether that gave the block news: of a tray, or that there will be no more.
   template <class Lanes>
-  USHER_INLINE bool look_for_tray(Lanes group, const shared_trays& trays, warp_duties duties) {
-    const u32 phase = load(&m_.state().phases) + 1;
+  USHER_INLINE bool look_for_tray(Lanes group, const shared_trays& trays, u32 phase,
+                                  warp_duties duties) {
     const u64 awaited = from_leader(group, load(&m_.state().awaited));
     const bool is_over = awaited == all_ends_read;
     const bool has_news =
