@@ -11,17 +11,20 @@ namespace {
 
 namespace detail = usher::detail;
 
+template <class T>
+detail::mailbox_port ready_port(const lane_rig& rig, const usher::mailbox<T>& mail, u32 party) {
+  const detail::mailbox_port port =
+      detail::take_part(detail::access::object_of(mail), rig.participants.at(party), party);
+  REQUIRE(detail::prepare(port.at) == usher::errc::ok);
+  return port;
+}
+
 TEMPLATE_TEST_CASE("lanes in any groups fill a front to its end, and each message is dealt once",
                    "[lanes]", repeated<1>, repeated<12>, repeated<20>) {
   lane_rig rig;
   // Seven parties have short fronts, which these warps overfill.
   const usher::mailbox<TestType> mail{rig.arbiter, 7};
-  std::array<detail::mailbox_port, 2> ports{};
-  for (u32 party = 0; party < 2; ++party) {
-    ports.at(party) =
-        detail::take_part(detail::access::object_of(mail), rig.participants.at(party), party);
-    REQUIRE(detail::prepare(ports.at(party).at) == usher::errc::ok);
-  }
+  const std::array ports{ready_port(rig, mail, 0), ready_port(rig, mail, 1)};
   const detail::mailbox_port& receiver = ports[1];
   const u32 size = receiver.front_size;
   REQUIRE(size != 0);
@@ -68,11 +71,9 @@ TEMPLATE_TEST_CASE(
     "fronts that are filled to any lengths are dealt out once, to any number of warps", "[lanes]",
     repeated<1>, repeated<20>, repeated<64>) {
   const u32 parties = GENERATE(2U, 3U, 4U, 7U);
-  usher::arbiter arbiter{{.heartbeat_limit = std::chrono::seconds{60}}};
-  const usher::mailbox<TestType> mail{arbiter, parties};
-  const detail::mailbox_port m =
-      detail::take_part(detail::access::object_of(mail), arbiter.attach_cpu(), 0);
-  REQUIRE(detail::prepare(m.at) == usher::errc::ok);
+  lane_rig rig;
+  const usher::mailbox<TestType> mail{rig.arbiter, parties};
+  const detail::mailbox_port m = ready_port(rig, mail, 0);
   const u32 size = m.front_size;
   const std::array lengths{0U, 1U, 32U, 33U, size / 3, size / 2 + 1, size - 1, size};
 
@@ -113,9 +114,7 @@ TEST_CASE("a front gives no slice until its pipe's end is of the present phase",
   const u32 acquires = GENERATE(0U, 1U, 8U);
   lane_rig rig;
   const usher::mailbox<u32> mail{rig.arbiter, 2};
-  const detail::mailbox_port m =
-      detail::take_part(detail::access::object_of(mail), rig.participants.at(0), 0);
-  REQUIRE(detail::prepare(m.at) == usher::errc::ok);
+  const detail::mailbox_port m = ready_port(rig, mail, 0);
   detail::front_reader fronts{m, 0, 1};
 
   m.pipes().receiving(0).note = detail::pipe_end::of(1, 7, 0).bits;
